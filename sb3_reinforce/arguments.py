@@ -1,0 +1,90 @@
+"""What each argument may be. The same rules serve the constructors, ``load`` and the command line."""
+
+import difflib
+import math
+from collections.abc import Callable, Collection, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Rule(NamedTuple):
+    allows: Callable[[Any], bool]
+    description: str
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(lambda value: self.allows(value) or other.allows(value), f"{self.description} or {other.description}")
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.allows(value):
+            raise ValueError(f"{name} must be {self.description}, not {value!r}")
+
+
+def number(allows: Callable[[Any], bool], description: str, kind: type = Real) -> Rule:
+    def is_number(value: Any) -> bool:
+        return isinstance(value, kind) and not isinstance(value, bool) and -math.inf < value < math.inf  # type: ignore[operator]
+
+    return Rule(lambda value: is_number(value) and allows(value), description)
+
+
+def count(least: int) -> Rule:
+    return number(lambda value: value >= least, f"an integer of {least} or more", Integral)
+
+
+def one_of(*choices: str | None) -> Rule:
+    return Rule(lambda value: isinstance(value, str | None) and value in choices, "one of " + ", ".join(map(repr, choices)))
+
+
+NONE = Rule(lambda value: value is None, "None")
+FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
+SCHEDULE = Rule(callable, "a schedule")
+POSITIVE = number(lambda value: value > 0, "a number above 0")
+NOT_NEGATIVE = number(lambda value: value >= 0, "a number of 0 or more")
+
+RULES = {
+    "learning_rate": NOT_NEGATIVE | SCHEDULE,
+    "target_kl": POSITIVE | SCHEDULE,
+    "damping": NOT_NEGATIVE,
+    "momentum": number(lambda value: 0 <= value < 1, "a number from 0 to below 1"),
+    "n_episodes": count(1) | NONE,
+    "n_steps": count(0) | NONE,
+    "gamma": number(lambda value: 0 <= value <= 1, "a number from 0 to 1"),
+    "returns": one_of("reward_to_go", "total"),
+    "baseline": one_of("value", "leave_one_out", "mean", None),
+    "discount_weights": FLAG,
+    "bootstrap_timeouts": FLAG,
+    "normalize_advantage": FLAG,
+    "normalize_observations": FLAG,
+    "batch_size": count(1) | NONE,
+    "max_episode_steps": count(1),
+    "vf_learning_rate": NOT_NEGATIVE | SCHEDULE,
+    "n_critic_updates": count(0),
+    "ent_coef": NOT_NEGATIVE,
+    "max_grad_norm": POSITIVE | NONE,
+    "use_sde": FLAG,
+    "sde_sample_freq": count(-1),
+    "stats_window_size": count(1),
+    "policy_kwargs": Rule(lambda value: isinstance(value, dict), "a dict") | NONE,
+    "verbose": count(0) | FLAG,
+    "seed": number(lambda value: 0 <= value < 2**32, "an integer from 0 to 2**32 - 1", Integral) | NONE,
+}
+
+
+def check_arguments(arguments: Mapping[str, Any]) -> None:
+    """Raise a ``ValueError`` that names the first bad argument and the values allowed."""
+    for name, value in arguments.items():
+        if name in RULES:
+            RULES[name].check(name, value)
+    if arguments.get("returns") == "total" and arguments.get("discount_weights"):
+        raise ValueError(
+            "discount_weights must be False with returns='total', which is already discounted from the first step"
+        )
+
+
+def check_name(kind: str, name: str, known: Collection[str]) -> None:
+    """Raise a ``ValueError`` for an unknown name, with the closest known one."""
+    if name not in known:
+        closest = difflib.get_close_matches(str(name), known, n=1)
+        hint = f"Did you mean {closest[0]!r}?" if closest else "Choose from: " + ", ".join(sorted(known))
+        raise ValueError(f"Unknown {kind} {name!r}. {hint}")

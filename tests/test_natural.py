@@ -1,0 +1,173 @@
+"""The natural step, against a Fisher matrix that is written out."""
+
+from copy import deepcopy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from helpers import actor_weights, weights
+from stable_baselines3.common.distributions import kl_divergence
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
+from toy_envs import AnySpaces
+
+from sb3_reinforce import NaturalREINFORCE, fisher, natural
+from sb3_reinforce.returns import reward_to_go
+
+PLAIN = {"baseline": None, "normalize_observations": False, "gamma": 1.0, "n_steps": 24, "seed": 0}
+
+
+def flat(tensors):
+    return th.cat([tensor.flatten() for tensor in tensors]).detach().double()
+
+
+def scores(policy, observations, actions):
+    """grad log pi for each pair, one row each."""
+    parameters = [policy.get_parameter(name) for name in actor_weights(policy)]
+    log_probs = policy.get_distribution(observations).log_prob(actions)
+    rows = th.autograd.grad(log_probs, parameters, th.eye(len(actions)), is_grads_batched=True)
+    return th.cat([row.flatten(1) for row in rows], dim=1).double()
+
+
+def explicit_fisher(policy, observations):
+    """The mean over states of E[score score^T]: a sum over the actions, or Gauss-Hermite quadrature, which is exact."""
+    with th.no_grad():
+        distribution = policy.get_distribution(observations).distribution
+    if isinstance(policy.action_space, spaces.Discrete):
+        cases = [(th.full((len(observations),), action), distribution.probs[:, action]) for action in range(3)]
+    else:
+        nodes, shares = np.polynomial.hermite_e.hermegauss(3)
+        cases = [
+            (distribution.mean + node * distribution.stddev, th.full((len(observations),), share / shares.sum()))
+            for node, share in zip(nodes, shares, strict=True)
+        ]
+    rows = th.cat([scores(policy, observations, actions) * chance.sqrt()[:, None] for actions, chance in cases])
+    return rows.T @ rows / len(observations)
+
+
+class Convolving(BaseFeaturesExtractor):
+    """One patch, so that the Kronecker product is exact, and an activation that works in place."""
+
+    def __init__(self, space):
+        super().__init__(space, 2)
+        self.layers = nn.Sequential(nn.Conv2d(1, 2, (1, 3)), nn.LeakyReLU(0.3, inplace=True), nn.Flatten())
+        self.layers[0].bias.data.fill_(-30)
+
+    def forward(self, observations):
+        return self.layers(observations[:, None, None])
+
+
+@pytest.mark.parametrize("layer", ["linear", "convolution"])
+@pytest.mark.parametrize("action_space", [spaces.Discrete(3), spaces.Box(-9, 9, (1,))], ids=["categorical", "gaussian"])
+def test_the_step_is_the_inverse_fisher_matrix_times_the_gradient(action_space, layer):
+    """With one trained layer, F is a Kronecker product, and only the sampling of its factors is left as an error."""
+    env = AnySpaces(spaces.Box(np.float32([0, -3, 1]), np.float32([0.5, 3, 2])), action_space)
+    policy_kwargs = {"net_arch": [], "ortho_init": False}
+    if layer == "convolution":
+        policy_kwargs["features_extractor_class"] = Convolving
+    settings = PLAIN | {"n_steps": 2000, "policy_kwargs": policy_kwargs}
+    model = NaturalREINFORCE("MlpPolicy", env, target_kl=1e-3, damping=1e-3, **settings)
+    head = model.policy.action_net
+    if layer == "convolution":
+        head.requires_grad_(False).bias.copy_(head.weight.sum(dim=1) * 9)  # centres the output
+        model.policy.features_extractor.layers[0].weight.data *= 0.1
+    else:
+        head.weight.data *= 0.1
+    before = deepcopy(model.policy).requires_grad_()
+    batch = model.learn(1).batch
+    observations, actions = batch.observations_at(np.arange(2000)), batch.actions_at(np.arange(2000))
+
+    trained = (
+        flat(
+            th.full(value.shape, model.policy.get_parameter(name).requires_grad)
+            for name, value in actor_weights(before).items()
+        )
+        > 0
+    )
+    returns = reward_to_go(batch.rewards, batch.lengths, 1.0, np.zeros(500))
+    gradient = (th.tensor(returns) @ scores(before, observations, actions))[trained]
+    matrix = explicit_fisher(before, observations)[trained][:, trained] + 1e-3 * th.eye(len(gradient))
+    direction = th.linalg.solve(matrix, gradient)
+    expected = direction * (2e-3 / direction.dot(gradient)).sqrt()
+    step = (flat(actor_weights(model.policy).values()) - flat(actor_weights(before).values()))[trained]
+    assert (step - expected).norm() < 0.1 * expected.norm()
+    assert th.cosine_similarity(direction, gradient, dim=0) < 0.9
+
+
+def test_a_factor_that_is_too_wide_keeps_its_diagonal(monkeypatch):
+    monkeypatch.setattr(fisher, "WIDEST_FACTOR", 3)
+    inputs, scores, gradient = th.randn(9, 4), th.randn(9, 2), th.randn(2, 4)
+    matrix = th.kron(scores.T @ scores, (inputs.T @ inputs).diag().diag()) + 0.1 * th.eye(8)
+    solution = fisher._solve(fisher._outer_sum(inputs), fisher._outer_sum(scores), gradient, 0.1)
+    th.testing.assert_close(solution.flatten(), th.linalg.solve(matrix, gradient.flatten()))
+
+
+def test_momentum_adds_its_share_of_the_last_direction_after_loading_too(tmp_path):
+    NaturalREINFORCE("MlpPolicy", AnySpaces(), **PLAIN).learn(1).save(tmp_path / "model")
+    plain, carried = (NaturalREINFORCE.load(tmp_path / "model", AnySpaces(), momentum=share).learn(1) for share in (0, 0.5))
+    last = NaturalREINFORCE.load(tmp_path / "model")._last_direction
+    assert last.norm() > 0
+    th.testing.assert_close(carried._last_direction, plain._last_direction + 0.5 * last)
+
+
+@pytest.mark.parametrize("target_kl", [0.003, 0.5])
+@pytest.mark.parametrize(
+    "action_space", [spaces.Discrete(3), spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]
+)
+def test_the_logged_kl_is_the_true_one_and_within_bounds(action_space, target_kl, monkeypatch):
+    monkeypatch.setattr(fisher, "FISHER_STEPS", 4)  # so poor an estimate that steps must be shrunk
+    model = NaturalREINFORCE("MlpPolicy", AnySpaces(action_space=action_space), target_kl=target_kl, damping=1e-3, **PLAIN)
+    for _ in range(4):
+        before = deepcopy(model.policy)
+        observations = model.learn(1).batch.observations_at(np.arange(24))
+        with th.no_grad():
+            kl = kl_divergence(before.get_distribution(observations), model.policy.get_distribution(observations)).sum() / 24
+        assert model.logger.name_to_value["train/kl"] == pytest.approx(kl.item(), rel=1e-3, abs=1e-6)
+        assert 0 < kl <= 1.5 * target_kl
+
+
+@pytest.mark.parametrize("damping", [0.0, 0.1])
+@pytest.mark.parametrize("case", ["zero gradient", "one action", "certain policy", "flat fisher"])
+def test_no_step_and_no_nan(case, damping, monkeypatch):
+    env = AnySpaces(action_space=spaces.Discrete(1 if case == "one action" else 2))
+    if case == "zero gradient":
+        env = gym.wrappers.TransformReward(env, lambda _: 0.0)
+    if case == "flat fisher":
+        monkeypatch.setattr(fisher, "_outer_sum", lambda rows: 0 * rows.T @ rows)
+    model = NaturalREINFORCE("MlpPolicy", env, damping=damping, **PLAIN)
+    if case == "certain policy":
+        model.policy.action_net.bias.data[0] = 30
+    before = weights(model)
+    np.testing.assert_array_equal(weights(model.learn(48)), before)
+    assert model.logger.name_to_value["train/kl"] == 0
+
+
+def test_ctrl_c_during_a_trial_step_leaves_the_old_weights(monkeypatch):
+    class Interrupted(fisher.Divergence):
+        def __call__(self):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(natural, "Divergence", Interrupted)
+    model = NaturalREINFORCE("MlpPolicy", AnySpaces(), **PLAIN)
+    before = weights(model)
+    with pytest.raises(KeyboardInterrupt):
+        model.learn(1)
+    np.testing.assert_array_equal(weights(model), before)
+
+
+def test_a_network_with_attention_and_a_frozen_layer():
+    class Attending(BaseFeaturesExtractor):
+        def __init__(self, space):
+            super().__init__(space, 12)
+            self.embed = nn.Linear(1, 4).requires_grad_(False)
+            self.attend = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+
+        def forward(self, observations):
+            return self.attend(self.embed(observations[..., None])).flatten(1)
+
+    model = NaturalREINFORCE(
+        "MlpPolicy", AnySpaces(), n_steps=24, policy_kwargs={"features_extractor_class": Attending}, seed=0
+    )
+    assert model.learn(48).logger.name_to_value["train/kl"] > 1e-4
