@@ -1,0 +1,108 @@
+"""Turns ``reinforce:baseline=mean`` into an algorithm with all its settings, checked before any work."""
+
+import ast
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rl_zoo3 import ALGOS
+from torch import nn
+
+from sb3_reinforce.arguments import check_name
+from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
+from sb3_reinforce.zoo.settings import EVALUATED_KEYS, Settings, checked, find_entry
+from sb3_reinforce.zoo.typed_text import parse_value
+
+
+@dataclass(frozen=True)
+class Contender:
+    """An algorithm with its settings, as plain data in the form of a zoo entry."""
+
+    label: str
+    algo: str
+    settings: Settings
+    #: Where the settings came from, in words.
+    source: str
+
+
+def resolve(label: str, env_id: str, tuned: Path | None = None) -> Contender:
+    """The contender for ``algo`` or ``algo:key=value,key=value``. The key ``conf`` names a settings file."""
+    algo, overrides = parse_label(label)
+    if "conf" in overrides:
+        config = name = str(overrides.pop("conf"))
+    elif tuned and (tuned / f"{algo}.yml").is_file():
+        config = name = str(tuned / f"{algo}.yml")
+    else:
+        config, name = str(hyperparams_file(algo)), f"{'sb3_reinforce' if algo in OUR_ALGOS else 'rl_zoo3'}'s {algo}.yml"
+    key, entry = find_entry(config, env_id, earlier_versions=True)
+    remarks = {env_id: "", "atari": "", "default": " (not tuned for this env)"}
+    source = f"entry {key} of {name}{remarks.get(key, f' (the newest earlier version of {env_id})')}"
+    settings = checked(algo, checked(algo, entry, config) | overrides, label)
+    settings.pop("n_timesteps", None)
+    return Contender(label, algo, plain(settings), source + (", with overrides" if overrides else ""))
+
+
+def parse_label(label: str) -> tuple[str, Settings]:
+    algo, _, text = label.partition(":")
+    check_name("algorithm", algo, ALGOS)
+    overrides: Settings = {}
+    for pair in _split_outside_brackets(text):
+        key, equals, value = (piece.strip() for piece in pair.partition("="))
+        if not equals:
+            raise ValueError(f"{label}: expected key=value, not {pair!r}")
+        if key in overrides:
+            raise ValueError(f"{label}: {key} is given twice")
+        overrides[key] = parse_value(value)
+        if key in EVALUATED_KEYS and isinstance(overrides[key], str) and not _is_data(value):
+            raise ValueError(f"{label}: {key} may hold only literals, dict(...) and names like nn.ReLU")
+    return algo, overrides
+
+
+def plain(settings: Settings) -> Settings:
+    """``settings`` as YAML and JSON can hold them: what holds a class becomes the zoo's text for it."""
+    return {
+        key: _source(value) if key in EVALUATED_KEYS and isinstance(value, dict) else value for key, value in settings.items()
+    }
+
+
+def _source(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_source(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, type):
+        name = value.__name__
+        if getattr(nn, name, None) is not value:
+            raise ValueError(f"Cannot store the class {name} among settings: only classes of torch.nn")
+        return f"nn.{name}"
+    return repr(value)
+
+
+def _split_outside_brackets(text: str) -> list[str]:
+    pieces: list[str] = []
+    depth = 0
+    for piece in filter(None, text.split(",")):
+        pieces.append(f"{pieces.pop()},{piece}" if depth > 0 else piece)
+        depth += sum(map(piece.count, "([{")) - sum(map(piece.count, ")]}"))
+    return pieces
+
+
+def _is_data(text: str) -> bool:
+    """Whether the expression only builds data, so that it is safe to hand to the zoo."""
+
+    def is_data(node: ast.AST | None) -> bool:
+        match node:
+            case ast.Constant() | ast.UnaryOp(op=ast.USub(), operand=ast.Constant()):
+                return True
+            case ast.Attribute(value=ast.Name(id="nn"), attr=name):
+                return isinstance(getattr(nn, name, None), type)
+            case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
+                return all(is_data(keyword.value) for keyword in keywords)
+            case ast.Dict(keys=keys, values=values):
+                return all(map(is_data, [*keys, *values]))
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return all(map(is_data, items))
+        return False
+
+    try:
+        return is_data(ast.parse(text, mode="eval").body)
+    except SyntaxError:
+        return False

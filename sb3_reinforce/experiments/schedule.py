@@ -1,0 +1,47 @@
+"""Hands runs to the workers, stores each as it ends, and shows the progress."""
+
+import sys
+from collections.abc import Iterable
+from functools import partial
+
+from tqdm import tqdm
+
+from sb3_reinforce.arguments import count
+from sb3_reinforce.experiments.contenders import Contender
+from sb3_reinforce.experiments.folder import Folder
+from sb3_reinforce.experiments.runs import Protocol, run
+from sb3_reinforce.workers import DaskWorkers, LocalWorkers, Workers
+
+
+class ProgressBar(tqdm):
+    monitor_interval = 0  # no thread, since the workers are forked
+
+    def __init__(self, description: str, total: int) -> None:
+        super().__init__(desc=description, total=total, unit="run", smoothing=0, mininterval=0, disable=total == 0)
+
+    def report_failure(self, name: str, error: BaseException) -> str:
+        failure = f"{name} failed: {type(error).__name__}: {' '.join(str(error).split())}"
+        self.write(failure, file=sys.stderr)
+        return failure
+
+
+def open_workers(n_workers: int, scheduler: str | None) -> Workers:
+    count(1).check("workers", n_workers)
+    return DaskWorkers(scheduler) if scheduler else LocalWorkers(n_workers)
+
+
+def run_missing(
+    protocol: Protocol, contenders: list[Contender], seeds: Iterable[int], folder: Folder, workers: Workers, description: str
+) -> list[str]:
+    """Do the runs that ``folder`` lacks, seed by seed, and return a line for each that failed."""
+    missing = [(each, seed) for seed in seeds for each in contenders if (each.label, seed) not in folder.runs]
+    jobs = ((f"{each.label}, seed {seed},", partial(run, protocol, each, seed)) for each, seed in missing)
+    failures = []
+    with ProgressBar(description, len(missing)) as progress:
+        for name, outcome in workers.run(jobs):
+            if error := outcome.exception():
+                failures.append(progress.report_failure(name, error))
+            else:
+                folder.add(outcome.result())
+            progress.update()
+    return failures

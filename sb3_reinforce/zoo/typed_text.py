@@ -1,0 +1,57 @@
+"""Reads values and YAML files as people type them. Nothing here runs what it reads."""
+
+import ast
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def parse_value(text: str) -> Any:
+    """A Python literal or one of ``WORDS`` in any case; anything else stays text."""
+    text = text.strip()
+    try:
+        return WORDS[text.lower()] if text.lower() in WORDS else ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads ``3e-4``, ``064`` and ``None`` as meant, and refuses a key that is given twice."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"duplicate key {key.value!r}", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+    def construct_int(self, node: yaml.ScalarNode) -> int:
+        return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)  # YAML 1.1 has octals
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_int)
+_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"^0\d+$"), ["0"])
+_Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^None$"), ["N"])
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), list("-+.0123456789")
+)
+
+
+def read_yaml(path: Path) -> Any:
+    """The file's content, or a one-line ``ValueError`` with the file and the cause."""
+    try:
+        return yaml.load(path.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(f"{path}{line}: {', '.join(filter(None, [error.context, error.problem]))}") from error
+    except yaml.YAMLError as error:
+        raise ValueError(f"{path}: not a text file in UTF-8: {str(error).splitlines()[0]}") from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error

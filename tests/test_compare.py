@@ -1,0 +1,226 @@
+import csv
+import errno
+import html
+import io
+import math
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from stable_baselines3 import PPO
+
+from sb3_reinforce.experiments import compare
+from sb3_reinforce.experiments.contenders import Contender, parse_label, resolve
+from sb3_reinforce.experiments.runs import Protocol, Referee, Run, run
+from sb3_reinforce.experiments.statistics import summarize
+from sb3_reinforce.experiments.tables import results_csv
+from sb3_reinforce.zoo import register
+
+register()
+
+SMALL = "-n 600 --n-evaluations 2 --eval-episodes 2 -f out"
+CARTPOLE = f"compare --env CartPole-v1 {SMALL}"
+FRAGILE = f"compare --env Fragile-v0 --gym-packages toy_envs --algos reinforce --seeds 3 {SMALL} --env-kwargs on_seed:1"
+
+
+def rows(folder="out"):
+    with Path(folder, "results.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def returns(folder="out"):
+    return [(row["algo"], row["seed"], row["timesteps"], row["mean_return"]) for row in rows(folder)]
+
+
+def files(folder="out"):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def test_all_get_the_same_seeds_and_points_and_the_page_repeats_it(cli):
+    labels = ["ppo:n_epochs=1", "reinforce:returns=total,baseline=None", "dqn", "natural_reinforce:vec_env=native,n_envs=4"]
+    out = cli(f"{CARTPOLE} --algos {' '.join(labels)} --seeds 2 --workers 2 --target 1e4").out
+    assert [row[:3] for row in returns()] == [
+        (label, seed, steps) for label in labels for seed in "01" for steps in ("300", "600")
+    ]
+    assert {row["simulator"] for row in rows()} == {"gymnasium", "native"}
+    for text in [f"P(beats {labels[-1]})", "too few seeds", "0 of 2", "not reached", "entry CartPole-v1 of rl_zoo3's dqn.yml"]:
+        assert text in out
+    assert Path("out/curves.png").read_bytes().startswith(b"\x89PNG")
+
+    command = html.unescape(Path("out/report.html").read_text().split('id="command">')[1].split("<")[0])
+    cli(shlex.join([*shlex.split(command)[1:], "-f", "again"]))
+    assert returns("again") == returns()
+
+
+def test_the_python_function(tmp_path):
+    found = compare(
+        "Bandit-v0",
+        ["reinforce", "reinforce:learning_rate=0"],
+        2000,
+        tmp_path,
+        seeds=3,
+        n_evaluations=2,
+        gym_packages=["toy_envs"],
+    )
+    summary = found.summaries["reinforce"]
+    assert (summary.final_return, summary.interval, summary.n_reached, summary.steps_to_target) == (2, (2, 2), 3, 1000)
+    assert (found.reference, found.target, found.failures) == ("reinforce:learning_rate=0", 2, [])
+
+
+def test_more_seeds_and_algorithms_add_and_other_settings_are_refused(cli):
+    Path("mine.yml").write_text("default:\n  gamma: 0.9\n")
+    line = f"{CARTPOLE} --algos reinforce:conf=mine.yml"
+    cli(f"{line} --seeds 1")
+    first = rows()
+    cli(f"{line} reinforce --seeds 2")
+    assert rows()[:2] == first
+    assert len(rows()) == 8
+    before = files()
+    for flags, named in [("reinforce -n 700", "n_timesteps"), ("reinforce --env Acrobot-v1", "env"), ("", "reinforce too")]:
+        assert named in cli(f"{line} {flags}", status=1).err
+    assert "command" in cli(f"tune --env CartPole-v1 --algos reinforce {SMALL}", status=1).err
+    with FileLock("out/.lock"):
+        assert "Another command" in cli(f"{line} reinforce", status=1).err
+    Path("mine.yml").write_text("default:\n  gamma: 0.8\n")
+    assert "gamma 0.9, not 0.8" in cli(f"{line} reinforce", status=1).err
+    assert files() == before
+
+
+def test_a_strangers_results_are_not_overwritten(cli):
+    Path("out").mkdir()
+    Path("out/results.csv").write_text("mine")
+    assert "results.csv" in cli(f"{CARTPOLE} --algos reinforce", status=1).err
+    assert Path("out/results.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ("--algos reinforc", "reinforc"),
+        ("--algos ppo:gama=1", "gama"),
+        ("--algos reinforce:baseline=avg", "avg"),
+        ("--algos reinforce:baseline", "key=value"),
+        ("--algos reinforce reinforce", "different"),
+        ("--algos ppo --env CartPol-v1", "CartPol-v1"),
+        ("--algos ppo --gym-packages absent_module", "absent_module"),
+        ("--algos ppo --env-kwargs gravty:3", "gravty"),
+        ("--algos ppo --seeds 0", "seeds"),
+        ("--algos ppo --tuned nowhere", "nowhere"),
+        ("""--algos 'reinforce:policy_kwargs=open("made","w")'""", "only literals"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_any_work(cli, flags, named):
+    error = cli(f"{CARTPOLE} {flags}", status=1).err
+    assert named in error
+    assert error.count("\n") == 1
+    assert not list(Path().iterdir())
+
+
+def test_overrides_may_hold_brackets_and_commas():
+    _, overrides = parse_label("ppo:policy_kwargs=dict(net_arch=[8,8],activation_fn=nn.ReLU),gamma=9e-1,use_sde=false")
+    assert overrides == {"policy_kwargs": "dict(net_arch=[8,8],activation_fn=nn.ReLU)", "gamma": 0.9, "use_sde": False}
+
+
+def test_a_peer_takes_the_newest_earlier_entry_and_says_so():
+    contender = resolve("ppo", "Hopper-v5")
+    assert contender.settings["gamma"] == 0.999
+    assert "Hopper-v4" in contender.source
+
+
+@pytest.mark.parametrize("trouble", ["raise", "die"])
+def test_one_failed_run_sinks_no_other_and_is_done_next_time(cli, trouble):
+    Path("switch").touch()
+    assert "seed 1, failed" in cli(f"{FRAGILE} trouble:{trouble} --workers 2", status=1).err
+    finished = rows()
+    assert {row["seed"] for row in finished} == {"0", "2"}
+    Path("switch").unlink(missing_ok=True)
+    cli(f"{FRAGILE} trouble:{trouble}")
+    assert [row for row in rows() if row["seed"] != "1"] == finished
+    assert len(rows()) == 6
+
+
+def test_ctrl_c_loses_only_the_run_in_progress(cli):
+    line = f"{FRAGILE} trouble:ctrl-c"
+    Path("switch").touch()
+    stopped = subprocess.run(
+        [sys.executable, "-m", "sb3_reinforce", *line.split()],
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)},
+        start_new_session=True,
+        capture_output=True,
+        text=True,
+    )
+    assert stopped.returncode == 130
+    assert "Traceback" not in stopped.stderr
+    kept = files("out/runs")
+    assert len(kept) == 1
+    Path("switch").unlink()
+    cli(line)
+    assert kept.items() < files("out/runs").items()
+
+
+@pytest.mark.parametrize("seeds", [1, 2], ids=["in the report", "in a run"])
+def test_a_full_disk_leaves_finished_results_whole(cli, monkeypatch, seeds):
+    def write_half(path, data):
+        write(path, data[: len(data) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    cli(f"{CARTPOLE} --algos reinforce --seeds 1")
+    before, write = files(), Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    assert "No space left" in cli(f"{CARTPOLE} --algos reinforce --seeds {seeds}", status=1).err
+    assert files() == before
+
+
+@pytest.mark.parametrize(("budget", "n_updates"), [(100, 0), (128, 1), (200, 1)])
+def test_a_run_stops_at_the_budget_with_the_updates_due_by_then(monkeypatch, budget, n_updates):
+    updates, evaluate = [], Referee._evaluate
+    monkeypatch.setattr(PPO, "train", lambda self: updates.append(self.num_timesteps))
+    monkeypatch.setattr(Referee, "_evaluate", lambda self: updates.append(self.model.num_timesteps) or evaluate(self))
+    result = run(Protocol("CartPole-v1", budget, 1, 1), resolve("ppo:n_envs=1,n_steps=128", "CartPole-v1"), 0)
+    assert result.timesteps == [budget]
+    assert updates[:-1] == [128] * n_updates
+    assert updates[-1] <= budget + 1
+
+
+def test_evaluation_has_the_models_statistics_and_stops_the_clock(monkeypatch):
+    def evaluate(model, env, *_):
+        np.testing.assert_array_equal(env.obs_rms.mean, model.env.obs_rms.mean)
+        assert not env.training
+        assert min(env.venv._seeds) > 2**32
+        clock[0] += 1000
+        return 1.0, 0.0
+
+    clock = [0]
+    monkeypatch.setattr("sb3_reinforce.experiments.runs.evaluate_policy", evaluate)
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+    assert run(Protocol("CartPole-v1", 100, 2, 1), resolve("reinforce:normalize=true", "CartPole-v1"), 0).seconds == [0, 0]
+
+
+def test_evaluation_does_not_change_training():
+    contender = resolve("reinforce", "CartPole-v1")
+    assert len({run(Protocol("CartPole-v1", 1200, points, 3), contender, 0).returns[-1] for points in (1, 4)}) == 1
+
+
+def runs_ending_at(*finals, label="a"):
+    return [
+        Run(Contender(label, "ppo", {}, ""), seed, [10, 20], [1.0, 2.0], [0.0, final]) for seed, final in enumerate(finals)
+    ]
+
+
+def test_statistics():
+    summary = summarize(runs_ending_at(0, 4, 6, 100), runs_ending_at(4, 5), target=4)
+    assert (summary.final_return, summary.beats_reference) == (5, 4.5 / 8)
+    assert (summary.n_reached, summary.steps_to_target, summary.seconds_to_target) == (3, 20, 2)
+    assert 0 <= summary.interval[0] < 5 < summary.interval[1] <= 100
+    assert summarize(runs_ending_at(0, 0, 9), [], target=4).steps_to_target == math.inf
+    assert summarize(runs_ending_at(1, 2), [], target=None).interval is None
+
+
+def test_names_stay_text_in_the_csv():
+    _, row, _ = csv.reader(io.StringIO(results_csv("-1-v0", runs_ending_at(-3, label='=a,"b"'))))
+    assert row[:2] == ["'-1-v0", '\'=a,"b"']
