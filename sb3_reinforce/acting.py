@@ -17,7 +17,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.utils import obs_as_tensor
 
-from sb3_reinforce.networks import actor_runs_alone, numpy_actor
+from sb3_reinforce.networks import actor_runs_alone, numpy_actor, view
 from sb3_reinforce.spaces import INDEXED_SPACES, Observations, action_writer, joined, observation_reader, parts
 
 
@@ -39,7 +39,7 @@ _DISTRIBUTIONS: dict[type, tuple[Callable[[Any, th.Tensor], np.ndarray], Callabl
         lambda _, logits: (logits > 0).astype(np.float32),
     ),
     DiagGaussianDistribution: (
-        lambda policy, empty: empty.normal_().numpy() * np.exp(policy.log_std.data.numpy()),
+        lambda policy, empty: empty.normal_().numpy() * np.exp(view(policy.log_std)),
         lambda policy, means: means.reshape(-1, *policy.action_space.shape),
     ),
 }

@@ -3,6 +3,7 @@
 The NumPy functions are built from the policy's modules and view their weights. They hold no copy.
 """
 
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeAlias
@@ -24,6 +25,9 @@ Layer: TypeAlias = Callable[[Any], np.ndarray]
 # SB3's training calls these, and ``get_distribution`` goes round them.
 _TRAINING_METHODS = frozenset({"forward", "evaluate_actions", "extract_features"})
 _ACTING_METHODS = frozenset({"get_distribution", "_get_action_dist_from_latent", "_predict", "predict", "obs_to_tensor"})
+
+# By the id of a living tensor: the address of its memory, and the array over it.
+_views: dict[int, tuple[int, np.ndarray]] = {}
 
 
 class _UnrecognizedError(Exception):
@@ -76,14 +80,21 @@ def _is_plain(module: Any, kind: Any, n_pre_hooks: int = 0) -> bool:
     )
 
 
-def _view(tensor: Any) -> np.ndarray:
-    if tensor is None or not tensor.is_cpu or tensor.dtype is not th.float32:
-        raise _UnrecognizedError
-    return tensor.data.numpy()
+def view(tensor: Any) -> np.ndarray:
+    """The tensor's own memory as an array. It is kept, since making one takes longer than a small layer."""
+    address, array = _views.get(id(tensor), (None, None))
+    if array is None or address != tensor.data_ptr():
+        if tensor is None or not tensor.is_cpu or tensor.dtype is not th.float32:
+            raise _UnrecognizedError
+        if array is None:
+            weakref.finalize(tensor, _views.pop, id(tensor), None)
+        array = tensor.data.numpy()
+        _views[id(tensor)] = tensor.data_ptr(), array
+    return array
 
 
 def _linear(module: Any) -> Layer:
-    weight, bias = _view(module._parameters["weight"]).T, _view(module._parameters["bias"])[None]
+    weight, bias = view(module._parameters["weight"]).T, view(module._parameters["bias"])[None]
     return lambda x: x.dot(weight) + bias
 
 
@@ -127,7 +138,7 @@ def _encoder(space: spaces.Space, flatten: nn.Module, statistics: Statistics | N
         raise _UnrecognizedError
     if statistics is not None:
         buffers = statistics._buffers
-        mean, scale, high = _view(buffers["mean"]), _view(buffers["scale"]), _view(buffers["limit"])
+        mean, scale, high = view(buffers["mean"]), view(buffers["scale"]), view(buffers["limit"])
         low = -high
         return lambda x: np.minimum(np.maximum((x - mean) / scale, low), high).reshape(len(x), -1)
     if isinstance(space, spaces.Discrete):
