@@ -97,7 +97,7 @@ class NaturalREINFORCE(REINFORCE):
         # d . g is d (F + damping * I) d. If the damping is all of it, F is singular along d.
         slope = direction.double().dot(gradient.double()).item()
         if slope > (1 + 1e-5) * self.damping * direction.double().square().sum().item():
-            self._last_direction = direction + self.momentum * self._last_direction
+            self._last_direction = direction + self.momentum * self._last_direction if self.momentum else direction
             self._largest_recent_size *= FADING**n_episodes
             metrics["kl"] = self._take_step(self._last_direction, slope / 2, batch, target_kl)
         return metrics
