@@ -28,7 +28,7 @@ from sb3_reinforce import acting, resources
 from sb3_reinforce.arguments import NOT_NEGATIVE, RULES, check_arguments, check_name
 from sb3_reinforce.collector import Collector, Roster
 from sb3_reinforce.episodes import Batch
-from sb3_reinforce.lean_env import LeanVecEnv
+from sb3_reinforce.lean_env import LeanVecEnv, lean_steps
 from sb3_reinforce.policies import CnnPolicy, MlpPolicy, MultiInputPolicy
 from sb3_reinforce.returns import first_steps
 from sb3_reinforce.spaces import check_spaces
@@ -213,8 +213,9 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
             self.policy.set_training_mode(False)
         n_episodes, n_steps, n_certain = self._batch_size_rule()
         collector = Collector(self, env, Roster(env.num_envs, n_episodes, n_steps))
-        if not collector.run(callback):
-            return False
+        with lean_steps(env):
+            if not collector.run(callback):
+                return False
         self.batch = batch = collector.recorder.batch(n_certain, resources.chunk_size(self.observation_space), self.device)
         self._log_episodes(batch, collector.roster.last_infos)
         self.logger.record("rollout/episodes_per_batch", len(batch.lengths))

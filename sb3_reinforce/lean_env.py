@@ -1,9 +1,12 @@
 """SB3's ``DummyVecEnv`` without its deep copies, which cost more than a step of a small env."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 
@@ -31,3 +34,17 @@ class LeanVecEnv(DummyVecEnv):
         if None in self.buf_obs:
             return self.buf_obs[None].copy()  # type: ignore[index]
         return {key: piece.copy() for key, piece in self.buf_obs.items()}
+
+
+@contextmanager
+def lean_steps(env: VecEnv) -> Iterator[None]:
+    """Inside the block, a plain ``DummyVecEnv`` at the bottom of ``env`` steps as a ``LeanVecEnv`` does."""
+    base = env.unwrapped
+    if type(base) is not DummyVecEnv or "step_wait" in vars(base):
+        yield
+        return
+    vars(base)["step_wait"] = partial(LeanVecEnv.step_wait, base)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        del vars(base)["step_wait"]

@@ -69,9 +69,8 @@ def test_the_right_episodes_count(lengths, n_episodes, n_steps, limit, mode):
 
 @given(lengths_by_env, st.integers(1, 5), st.integers(0, 9), st.integers(1, 10), st.integers(1, 10), modes, st.booleans())
 def test_every_batch_holds_whole_fresh_episodes(lengths, n_episodes, n_steps, limit, cut, mode, reuses_array):
-    envs = scripted(
-        lengths, time_limit=limit, reuses_array=reuses_array and mode in (AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED)
-    )
+    # Gymnasium's same-step mode overwrites a reused array before anyone can read it.
+    envs = scripted(lengths, time_limit=limit, reuses_array=reuses_array and mode is not AutoresetMode.SAME_STEP)
     model = exact_model(vectorized(envs, mode), 0.0, n_episodes=n_episodes, n_steps=n_steps, max_episode_steps=cut)
     for _ in range(3):
         begun_before = {(tag, index + 1) for tag, env in enumerate(envs) for index, steps in enumerate(env.log) if steps}
@@ -87,6 +86,12 @@ def test_every_batch_holds_whole_fresh_episodes(lengths, n_episodes, n_steps, li
             np.testing.assert_equal(final, [tag, episode, len(steps)] if len(steps) < full_length else None)
             steps_by_env[tag] += len(steps)
         assert steps_by_env.min() >= n_steps
+
+
+def test_a_users_dummy_vec_env_keeps_its_last_observation_and_is_left_as_it_was():
+    env = vectorized(scripted([[9]], time_limit=2, reuses_array=True))
+    assert exact_model(env, n_episodes=1).learn(1).batch.final_observations[0].tolist() == [0, 1, 2]
+    assert env.step_wait.__func__ is DummyVecEnv.step_wait
 
 
 def test_two_envs_give_one_episode_each_whatever_their_lengths(algorithm):
