@@ -25,6 +25,7 @@ CartPole-v1:
 VARIANTS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0").encode(),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "accents": ("# réglé à la main\n" + CLEAN).encode(),
     "anchors": (

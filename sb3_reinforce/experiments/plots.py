@@ -1,6 +1,7 @@
 """The pictures of ``compare`` and ``tune``, as PNG bytes. They need no display."""
 
 import io
+import textwrap
 from typing import Any
 
 import matplotlib
@@ -33,7 +34,10 @@ def curves(env_id: str, runs_by_label: dict[str, list[Run]], target: float | Non
     for runs in runs_by_label.values():
         draw_curve(by_steps, runs[0].timesteps, runs)
         draw_curve(by_seconds, np.median([run.seconds for run in runs], axis=0), runs)
-    figure.legend(by_steps.lines, list(runs_by_label), loc="outside lower center", ncols=1 if stacked else 3, frameon=False)
+    line_width = 45 if stacked else 110  # in characters
+    labels = [textwrap.fill(label, line_width) for label in runs_by_label]
+    n_columns = max(1, line_width // (max(map(len, labels)) + 8))
+    figure.legend(by_steps.lines, labels, loc="outside lower center", ncols=n_columns, frameon=False)
     by_steps.set(xlabel="Steps", ylabel="Return")
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_seconds.set(xlabel="Seconds of training (median over seeds)", ylabel="Return" if stacked else "")

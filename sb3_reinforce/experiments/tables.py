@@ -8,13 +8,16 @@ from collections.abc import Iterable
 from sb3_reinforce.experiments.runs import Run
 from sb3_reinforce.experiments.statistics import FEWEST_SEEDS, Summary
 
+LONGEST_NAME_IN_HEADING = 24
+
 
 def score_text(score: float) -> str:
     return f"{score:,.1f}" if abs(score) >= 10 else f"{score:.3g}"
 
 
 def summary_rows(summaries: dict[str, Summary], reference: str, target: float | None) -> list[list[str]]:
-    rows = [["Algorithm", "Seeds", "Final return (IQM)", "95% interval", f"P(beats {reference})"]]
+    rival = reference if len(reference) <= LONGEST_NAME_IN_HEADING else "the last"
+    rows = [["Algorithm", "Seeds", "Final return (IQM)", "95% interval", f"P(beats {rival})"]]
     if target is not None:
         rows[0] += [f"Reached {target:g}", "Steps to target", "Seconds to target"]
     for label, summary in summaries.items():

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 WORDS = {"true": True, "false": False, "none": None, "null": None}
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text that is pasted from a web page
 
 
 def parse_value(text: str) -> Any:
@@ -47,7 +48,7 @@ _Loader.add_implicit_resolver(
 def read_yaml(path: Path) -> Any:
     """The file's content, or a one-line ``ValueError`` with the file and the cause."""
     try:
-        return yaml.load(path.read_bytes(), _Loader)
+        return yaml.load(path.read_bytes().replace(NO_BREAK_SPACE, b" "), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ValueError(f"{path}{line}: {', '.join(filter(None, [error.context, error.problem]))}") from error
