@@ -18,3 +18,27 @@ atari:
 CartPole-v1:
   policy: MlpPolicy
   n_timesteps: 50_000
+
+Acrobot-v1:
+  policy: MlpPolicy
+  n_timesteps: 200_000
+
+InvertedPendulum-v5:
+  policy: MlpPolicy
+  n_timesteps: 100_000
+
+InvertedDoublePendulum-v5:
+  policy: MlpPolicy
+  n_timesteps: 150_000
+  n_steps: 500
+  gamma: 0.98
+  learning_rate: lin_0.003
+  policy_kwargs: "dict(log_std_init=-1)"
+
+LunarLander-v3:
+  policy: MlpPolicy
+  n_timesteps: 1_000_000
+  n_steps: 1000
+  max_episode_steps: 400  # an untrained lander hovers or fidgets on the ground until step 1,000
+  learning_rate: 0.003
+  policy_kwargs: "dict(activation_fn=nn.ReLU)"

@@ -1,0 +1,33 @@
+"""What the benchmarks share. Importing it limits the process to one thread."""
+
+import platform
+from collections.abc import Iterable
+from importlib.metadata import version
+
+import psutil
+import torch as th
+from threadpoolctl import threadpool_limits
+
+from sb3_reinforce.experiments.runs import PACKAGES
+
+# No default and no entry was chosen on these seeds.
+FIRST_SEED = 1000
+
+th.set_num_threads(1)
+threadpool_limits(1)
+
+
+def seeds(how_many: int) -> range:
+    return range(FIRST_SEED, FIRST_SEED + how_many)
+
+
+def print_machine() -> None:
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    print(f"{platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}, {versions}")
+
+
+def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
+    """A Markdown table, each row as soon as it is measured."""
+    print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

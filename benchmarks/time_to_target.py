@@ -1,0 +1,74 @@
+"""Training time until a greedy evaluation of 20 episodes first reaches a score, beside the zoo's PPO and A2C.
+
+Name tasks to run only those: python benchmarks/time_to_target.py cartpole native_256
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from common import print_machine, print_table, seeds
+
+from sb3_reinforce import REINFORCE
+from sb3_reinforce.experiments.contenders import Contender, resolve
+from sb3_reinforce.experiments.runs import Protocol, run
+from sb3_reinforce.experiments.statistics import summarize
+from sb3_reinforce.zoo import register
+
+DEFAULTS = ["reinforce (defaults)", "natural_reinforce (defaults)"]
+
+
+class Task(NamedTuple):
+    env: str
+    target: float
+    budget: int
+    steps_between_evaluations: int
+    n_seeds: int
+    #: The first is the reference.
+    labels: list[str]
+
+
+TASKS = {
+    "cartpole": Task("CartPole-v1", 475, 100_000, 500, 10, ["ppo", "ppo:normalize=true", "a2c:normalize=true", *DEFAULTS]),
+    "inverted_pendulum": Task("InvertedPendulum-v5", 950, 100_000, 1000, 5, ["ppo", *DEFAULTS]),
+    "acrobot": Task("Acrobot-v1", -100, 200_000, 2000, 5, ["ppo", *DEFAULTS]),
+    "pendulum": Task("Pendulum-v1", -200, 200_000, 2000, 5, ["ppo", "natural_reinforce"]),
+    "lunar_lander": Task("LunarLander-v3", 200, 2_000_000, 20_000, 5, ["reinforce"]),
+}
+# The default batch beside a larger one, which leaves fewer steps unused.
+for n_envs in (8, 64, 256):
+    native = f"reinforce:vec_env=native,n_envs={n_envs}"
+    TASKS[f"native_{n_envs}"] = Task("CartPole-v1", 475, 10_000 * n_envs, 100 * n_envs, 5, [native, f"{native},n_steps=150"])
+
+
+def rows(task: Task) -> Iterator[list[str]]:
+    env = task.env
+    protocol = Protocol(env, task.budget, task.budget // task.steps_between_evaluations, eval_episodes=20)
+    contenders = [Contender(each, each.split()[0], {}, "") if each in DEFAULTS else resolve(each, env) for each in task.labels]
+    by_seed = [
+        [run(protocol, contender, seed, lambda result: result.returns[-1] < task.target) for contender in contenders]
+        for seed in seeds(task.n_seeds)
+    ]
+    summaries = [summarize(list(runs), [], task.target) for runs in zip(*by_seed, strict=True)]
+    for label, summary in zip(task.labels, summaries, strict=True):
+        sooner = summaries[0].seconds_to_target / summary.seconds_to_target
+        figures = [f"{summary.steps_to_target:,.0f}", f"{summary.seconds_to_target:.2f}", f"{sooner:.1f}x"]
+        yield [f"{env}, {task.target}", f"`{label}`", f"{summary.n_reached} of {task.n_seeds}", *figures]
+
+
+def one_liner_seconds(seed: int) -> float:
+    start = time.perf_counter()
+    REINFORCE("MlpPolicy", "CartPole-v1", seed=seed).learn()
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    register()
+    print_machine()
+    names = sys.argv[1:] or list(TASKS)
+    headings = ["Task and score", "Algorithm", "Reached", "Steps", "Seconds", "Sooner than the first"]
+    print_table(headings, (row for name in names for row in rows(TASKS[name])))
+    if "cartpole" in names:
+        print(f"\nThe whole one-liner takes {median(map(one_liner_seconds, seeds(10))):.2f} s")
