@@ -30,6 +30,7 @@ from synthetic import IMAGE, VECTOR, Synthetic
 from threadpoolctl import threadpool_limits
 
 from sb3_reinforce import REINFORCE, NaturalREINFORCE, VectorEnvAdapter, cli
+from sb3_reinforce.lean_env import lean_steps
 from sb3_reinforce.resources import torch_threads
 
 CLASSES = (REINFORCE, NaturalREINFORCE)
@@ -83,21 +84,29 @@ class ActionLog(BaseCallback):
         return True
 
 
-def share_of_bare(algorithm: type[REINFORCE], env: str, steps: int = 20_000) -> float:
-    """The same seed and actions again, with no policy: a simulator's cost depends on what happens in it."""
-    model, log = algorithm("MlpPolicy", env, seed=FIRST_SEED), ActionLog()
-    ours, bare_env = rate_of(model, steps, log), algorithm("MlpPolicy", env, seed=FIRST_SEED).env
-    assert bare_env is not None
-    bare_env.reset()
-    start = time.perf_counter()
-    for actions in log.actions:
-        bare_env.step(actions)
-    return ours * (time.perf_counter() - start) / len(log.actions)
+def shares_of_bare(algorithm: type[REINFORCE], env_id: str) -> list[float]:
+    """Beside the same ``DummyVecEnv`` with no policy, as SB3 steps it and without its copies.
+
+    The seed and the actions are played again, since a simulator's cost depends on what happens in it.
+    """
+    env, log, shares = make_vec_env(env_id), ActionLog(), []
+    ours = rate_of(algorithm("MlpPolicy", env, seed=FIRST_SEED), 20_000, log)
+    for stepping in (contextlib.nullcontext(), lean_steps(env)):
+        env.seed(FIRST_SEED)
+        env.reset()
+        with stepping:
+            start = time.perf_counter()
+            for actions in log.actions:
+                env.step(actions)
+            shares.append(ours * (time.perf_counter() - start) / len(log.actions))
+    return shares
 
 
 def simulator_rows() -> Iterator[list[str]]:
     for env in ("LunarLander-v3", "Hopper-v5"):
-        yield [env, *(f"{share:.0%}" for share in side_by_side(*(partial(share_of_bare, each, env) for each in CLASSES)))]
+        for algorithm in CLASSES:
+            shares = np.median([shares_of_bare(algorithm, env) for _ in range(3)], axis=0)
+            yield [f"{env}, `{algorithm.__name__}`", *(f"{share:.0%}" for share in shares)]
 
 
 def predict_seconds(algorithm: Any, env: str, deterministic: bool) -> float:
@@ -201,7 +210,7 @@ def vector_rows() -> Iterator[list[str]]:
 
 PARTS = {
     "learn": (["Steps per second in `learn`", "Peer", "`REINFORCE`", "`NaturalREINFORCE`"], learn_rows),
-    "simulators": (["Share of the bare env's speed", "`REINFORCE`", "`NaturalREINFORCE`"], simulator_rows),
+    "simulators": (["First 20,000 steps", "Share of the bare `DummyVecEnv`'s speed", "Without its copies"], simulator_rows),
     "update": (["One run", "Seconds", "Share of the update"], update_rows),
     "interfaces": (["Interface", "Peer", "Ours", "Speed"], interface_rows),
     "vector": (["Native CartPole", "Envs", "Steps", "Steps per second", "Speed", "Unused", "Lowest final score"], vector_rows),

@@ -38,13 +38,14 @@ InvertedDoublePendulum-v5:
 Pendulum-v1:
   policy: MlpPolicy
   n_timesteps: 100_000
-  n_steps: 1000
-  gamma: 0.92
-  target_kl: 0.1
+  n_envs: 8
+  n_steps: 200
+  gamma: 0.93
+  target_kl: 0.15
   damping: 0.03
   vf_learning_rate: 0.01
-  n_critic_updates: 6
-  policy_kwargs: "dict(activation_fn=nn.ReLU)"
+  n_critic_updates: 5
+  policy_kwargs: "dict(log_std_init=0.5, activation_fn=nn.ReLU)"
 
 Hopper-v5: &mujoco
   policy: MlpPolicy
