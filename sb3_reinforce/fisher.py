@@ -29,22 +29,28 @@ def _distributions(policy: ActorCriticPolicy, batch: Batch, steps: np.ndarray) -
     return parts if isinstance(parts, list) else [parts]
 
 
-class Divergence:
-    """KL(the policy as it was || the policy as it is when called), as a mean over these steps of a batch."""
+@th.no_grad()
+def divergence(policy: ActorCriticPolicy, batch: Batch, moved: ByParameter, steps: np.ndarray | None = None) -> float:
+    """KL(the policy || the policy with the ``moved`` values), as a mean over these steps of a batch.
 
-    @th.no_grad()
-    def __init__(self, policy: ActorCriticPolicy, batch: Batch, steps: np.ndarray | None = None) -> None:
-        self.policy, self.batch, self.chunks = policy, batch, list(batch.chunks(steps))
-        self.old = [_distributions(policy, batch, chunk) for chunk in self.chunks]
+    Nothing is kept from one chunk to the next: small tensors between large freed ones stop memory from being reused.
+    """
+    present, total, n_steps = {parameter: parameter.data for parameter in moved}, 0.0, 0
+    for chunk in batch.chunks(steps):
+        try:
+            _point_at(moved)
+            news = _distributions(policy, batch, chunk)
+        finally:
+            _point_at(present)
+        olds = _distributions(policy, batch, chunk)
+        total += sum(kl_divergence(old, new).sum().item() for old, new in zip(olds, news, strict=True))
+        n_steps += len(chunk)
+    return max(total, 0.0) / n_steps
 
-    @th.no_grad()
-    def __call__(self) -> float:
-        total = sum(
-            kl_divergence(old, new).sum().item()
-            for chunk, olds in zip(self.chunks, self.old, strict=True)
-            for old, new in zip(olds, _distributions(self.policy, self.batch, chunk), strict=True)
-        )
-        return max(total, 0.0) / sum(map(len, self.chunks))
+
+def _point_at(values: ByParameter) -> None:
+    for parameter, tensor in values.items():
+        parameter.data = tensor
 
 
 def natural_direction(policy: ActorCriticPolicy, batch: Batch, gradient: ByParameter, damping: float) -> ByParameter:
@@ -62,11 +68,12 @@ def natural_direction(policy: ActorCriticPolicy, batch: Batch, gradient: ByParam
         for parameter, piece in zip(own, solution.split([each.shape[1] for each in columns], dim=1), strict=True):
             direction[parameter] = piece.reshape(parameter.shape)
 
-    if others := [parameter for parameter in gradient if parameter not in direction]:
-        divergence = Divergence(policy, batch, steps[: batch.chunk_size // 4])
-        for parameter in others:
-            curvature = _curvature(divergence, parameter, gradient[parameter]) + damping
-            direction[parameter] = gradient[parameter] * (1 / curvature if curvature > 1e-8 else 0.0)
+    for parameter, own_gradient in gradient.items():
+        if parameter not in direction:
+            probe = PROBE_LENGTH * nn.functional.normalize(own_gradient.flatten(), dim=0).view_as(parameter)
+            kl = divergence(policy, batch, {parameter: parameter.data + probe}, steps[: batch.chunk_size // 4])
+            curvature = 2 * kl / PROBE_LENGTH**2 + damping
+            direction[parameter] = own_gradient * (1 / curvature if curvature > 1e-8 else 0.0)
     return direction
 
 
@@ -135,11 +142,3 @@ def _eigen(factor: th.Tensor) -> tuple[th.Tensor, th.Tensor | None]:
 
 def _times(matrix: th.Tensor, vectors: th.Tensor | None, back: bool = False) -> th.Tensor:
     return matrix if vectors is None else matrix @ (vectors.T if back else vectors)
-
-
-def _curvature(divergence: Divergence, parameter: nn.Parameter, gradient: th.Tensor) -> float:
-    start = parameter.data.clone()
-    parameter.data += PROBE_LENGTH * nn.functional.normalize(gradient.flatten(), dim=0).view_as(gradient)
-    kl = divergence()
-    parameter.data.copy_(start)
-    return 2 * kl / PROBE_LENGTH**2

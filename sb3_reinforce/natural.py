@@ -10,7 +10,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from sb3_reinforce.episodes import Batch
-from sb3_reinforce.fisher import ByParameter, Divergence, natural_direction
+from sb3_reinforce.fisher import ByParameter, divergence, natural_direction
 from sb3_reinforce.reinforce import REINFORCE
 
 KL_TOLERANCE = 1.5
@@ -108,25 +108,25 @@ class NaturalREINFORCE(REINFORCE):
         A size is a KL plus the damping's share. The rate gives ``target_kl`` to the largest direction of recent episodes:
         if each batch were sized by itself, an episode that scores 1 would count as much as one that scores 2.
         """
-        start, divergence = self._flat({each: each.data for each in self.policy.parameters()}), Divergence(self.policy, batch)
         rate = math.sqrt(target_kl / max(estimated_size, self._largest_recent_size))
         for _ in range(MOST_TRIES):
             step = rate * direction
-            self._move_to(start + step)
-            kl = divergence()
+            moved = self._moved_by(step)
+            kl = divergence(self.policy, batch, moved)
             size = kl + self.damping / 2 * step.square().sum().item()
             if size <= KL_TOLERANCE * target_kl:
                 self._largest_recent_size = max(self._largest_recent_size, size / rate**2)
+                for parameter, values in moved.items():
+                    parameter.data.copy_(values)
                 return kl
             rate *= max(0.2, math.sqrt(target_kl / size))
-        self._move_to(start)
         return 0.0
 
     def _flat(self, tensors: ByParameter) -> th.Tensor:
         """One vector over all of the policy's parameters, with 0 for those that ``tensors`` lacks."""
         return th.cat([tensors.get(parameter, th.zeros_like(parameter)).flatten() for parameter in self.policy.parameters()])
 
-    def _move_to(self, vector: th.Tensor) -> None:
+    def _moved_by(self, step: th.Tensor) -> ByParameter:
         parameters = list(self.policy.parameters())
-        for parameter, values in zip(parameters, vector.split([each.numel() for each in parameters]), strict=True):
-            parameter.data.copy_(values.view_as(parameter))
+        pieces = step.split([each.numel() for each in parameters])
+        return {each: each.data + piece.view_as(each) for each, piece in zip(parameters, pieces, strict=True)}

@@ -13,7 +13,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 from toy_envs import AnySpaces
 
-from sb3_reinforce import NaturalREINFORCE, fisher, natural
+from sb3_reinforce import NaturalREINFORCE, fisher
 from sb3_reinforce.returns import reward_to_go
 
 PLAIN = {"baseline": None, "normalize_observations": False, "gamma": 1.0, "n_steps": 24, "seed": 0}
@@ -144,13 +144,13 @@ def test_no_step_and_no_nan(case, damping, monkeypatch):
     assert model.logger.name_to_value["train/kl"] == 0
 
 
-def test_ctrl_c_during_a_trial_step_leaves_the_old_weights(monkeypatch):
-    class Interrupted(fisher.Divergence):
-        def __call__(self):
+def test_ctrl_c_during_a_trial_step_leaves_the_old_weights():
+    def interrupt_once_moved(*_):
+        if (weights(model) != before).any():
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(natural, "Divergence", Interrupted)
     model = NaturalREINFORCE("MlpPolicy", AnySpaces(), **PLAIN)
+    model.policy.action_net.register_forward_hook(interrupt_once_moved)
     before = weights(model)
     with pytest.raises(KeyboardInterrupt):
         model.learn(1)
