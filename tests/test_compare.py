@@ -48,7 +48,7 @@ def test_all_get_the_same_seeds_and_points_and_the_page_repeats_it(cli):
         (label, seed, steps) for label in labels for seed in "01" for steps in ("300", "600")
     ]
     assert {row["simulator"] for row in rows()} == {"gymnasium", "native"}
-    for text in [f"P(beats {labels[-1]})", "too few seeds", "0 of 2", "not reached", "entry CartPole-v1 of rl_zoo3's dqn.yml"]:
+    for text in ["P(beats the last)", "too few seeds", "0 of 2", "not reached", "entry CartPole-v1 of rl_zoo3's dqn.yml"]:
         assert text in out
     assert Path("out/curves.png").read_bytes().startswith(b"\x89PNG")
 

@@ -67,11 +67,10 @@ def test_training_from_the_file_builds_the_model_of_the_trial(cli, monkeypatch, 
 
     built = []
     monkeypatch.setattr(ALGOS[algo], "learn", lambda self, *_, **__: built.append(self))
-    cli(f"train --algo {algo} --env Pendulum-v1 -conf out/{algo}.yml --seed 7 --verbose 0")
+    cli(f"train --algo {algo} --env Pendulum-v1 -conf out/{algo}.yml --seed 7 --verbose 0 --device cpu")
 
     def described(model):
         plain = {key: value for key, value in vars(model).items() if isinstance(value, int | float | str | dict)}
-        plain.pop("_last_reset", None)
         return plain, str(model.policy), model.lr_schedule(0.5), model.env.gamma, model.env.get_attr("g")
 
     assert described(built[0]) == described(in_trial)
