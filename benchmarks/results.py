@@ -60,13 +60,15 @@ def picture(stored: dict[str, dict[str, list[Run]]]) -> bytes:
     figure = Figure(figsize=(10, 2.3 * len(stored)), layout="constrained")
     all_axes = figure.subplots(len(stored), 2, sharey="row", squeeze=False)
     for (env, by_algo), (by_steps, by_seconds) in zip(stored.items(), all_axes, strict=True):
+        for axes in (by_steps, by_seconds):
+            axes.set_prop_cycle(color=[f"C{list(N_SEEDS).index(algo)}" for algo in by_algo])
         for runs in by_algo.values():
             plots.draw_curve(by_steps, runs[0].timesteps, runs)
             plots.draw_curve(by_seconds, np.median([run.seconds for run in runs], axis=0), runs)
         by_steps.set(ylabel=env, xlabel="Steps")
         by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
         by_seconds.set(xlabel="Seconds of training")
-        by_seconds.legend(by_seconds.lines, list(by_algo), loc="lower right")
+        by_seconds.legend(by_seconds.lines, list(by_algo))
     return plots.png(figure)
 
 

@@ -4,6 +4,7 @@ default:
   policy: MlpPolicy
   n_timesteps: 1_000_000
 
+# A starting point: it trains, and has not been tuned.
 atari:
   env_wrapper:
     - stable_baselines3.common.atari_wrappers.AtariWrapper

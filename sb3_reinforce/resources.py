@@ -13,7 +13,7 @@ from torch import nn
 
 from sb3_reinforce.spaces import parts
 
-# Returns, weights and indices, at the peak of an update.
+# Returns, weights and indices: the least that an update needs.
 BOOKKEEPING_BYTES_PER_STEP = 100
 
 
