@@ -26,6 +26,7 @@ CSV = ROOT / "docs" / "results.csv"
 BUDGETS = dict.fromkeys(["Hopper-v5", "Walker2d-v5", "Swimmer-v5", "HalfCheetah-v5", "LunarLander-v3"], 1_000_000)
 BUDGETS["MountainCar-v0"] = 200_000
 N_SEEDS = {"natural_reinforce": 5, "ppo": 3}
+COLOURS = {"natural_reinforce": "tab:blue", "ppo": "tab:orange"}
 
 
 def measure(env: str, algo: str, workers: int) -> None:
@@ -61,7 +62,7 @@ def picture(stored: dict[str, dict[str, list[Run]]]) -> bytes:
     all_axes = figure.subplots(len(stored), 2, sharey="row", squeeze=False)
     for (env, by_algo), (by_steps, by_seconds) in zip(stored.items(), all_axes, strict=True):
         for axes in (by_steps, by_seconds):
-            axes.set_prop_cycle(color=[f"C{list(N_SEEDS).index(algo)}" for algo in by_algo])
+            axes.set_prop_cycle(color=[COLOURS[algo] for algo in by_algo])
         for runs in by_algo.values():
             plots.draw_curve(by_steps, runs[0].timesteps, runs)
             plots.draw_curve(by_seconds, np.median([run.seconds for run in runs], axis=0), runs)
