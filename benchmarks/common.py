@@ -6,8 +6,11 @@ from importlib.metadata import version
 
 import psutil
 import torch as th
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from threadpoolctl import threadpool_limits
 
+from sb3_reinforce import REINFORCE
 from sb3_reinforce.experiments.runs import PACKAGES
 
 # No default and no entry was chosen on these seeds.
@@ -19,6 +22,10 @@ threadpool_limits(1)
 
 def seeds(how_many: int) -> range:
     return range(FIRST_SEED, FIRST_SEED + how_many)
+
+
+def greedy_return(model: REINFORCE, env: str) -> float:
+    return float(evaluate_policy(model, make_vec_env(env, 20, seed=10**6), n_eval_episodes=20)[0])
 
 
 def print_machine() -> None:

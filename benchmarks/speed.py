@@ -20,12 +20,11 @@ from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
-from common import FIRST_SEED, print_machine, print_table
+from common import FIRST_SEED, greedy_return, print_machine, print_table, seeds
 from gymnasium import spaces
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 from synthetic import IMAGE, VECTOR, Synthetic
 from threadpoolctl import threadpool_limits
 
@@ -194,11 +193,11 @@ def vector_rows() -> Iterator[list[str]]:
     for n_envs, steps in ((8, 200_000), (64, 1_000_000), (256, 3_000_000)):
         for algorithm in CLASSES:
             rates, unused, scores = [], [], []
-            for seed in range(FIRST_SEED, FIRST_SEED + 3):
+            for seed in seeds(3):
                 model, counter = algorithm("MlpPolicy", native(n_envs), seed=seed), UnusedSteps()
                 rates.append(rate_of(model, steps, counter))
                 unused.append(1 - counter.n_used / model.num_timesteps)
-                scores.append(evaluate_policy(model, make_vec_env("CartPole-v1", 20, seed=10**6), 20)[0])
+                scores.append(greedy_return(model, "CartPole-v1"))
             figures = [
                 f"{median(rates):,.0f}",
                 f"{median(rates) / reference:.0f}x",

@@ -3,17 +3,11 @@
 from collections.abc import Callable, Iterator
 from statistics import median
 
-from common import print_machine, print_table, seeds
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
+from common import greedy_return, print_machine, print_table, seeds
 
 from sb3_reinforce import REINFORCE, NaturalREINFORCE
 
 UNTRIED_TASKS = {"Reacher-v5": 100_000, "Hopper-v5": 100_000, "Pusher-v5": 100_000}
-
-
-def greedy_return(model: REINFORCE, env: str) -> float:
-    return float(evaluate_policy(model, make_vec_env(env, 20, seed=10**6), n_eval_episodes=20)[0])
 
 
 def in_pieces(model: REINFORCE) -> REINFORCE:
