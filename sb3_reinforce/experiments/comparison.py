@@ -85,6 +85,7 @@ def compare(
 
     description = {"command": "compare", "first_seed": first_seed} | identity(protocol)
     with open_workers(workers, scheduler) as pool, open_folder(Path(folder), description, OUTPUTS) as store:
+        contenders = list(map(store.as_started, contenders))
         store.check_settings(contenders)
         if left_out := sorted({label for label, _ in store.runs}.difference(algos)):
             raise ValueError(

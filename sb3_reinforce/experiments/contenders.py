@@ -1,7 +1,8 @@
 """Turns ``reinforce:baseline=mean`` into an algorithm with all its settings, checked before any work."""
 
 import ast
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,21 @@ class Contender:
     #: Where the settings came from, in words.
     source: str
 
+    @property
+    def is_shipped(self) -> bool:
+        return f" of {_shipped_file_name(self.algo)}" in self.source
+
+    def as_started(self, settings: Settings) -> "Contender":
+        """A shipped entry with the ``settings`` that it had when the experiment began: an upgrade may have changed it."""
+        if not self.is_shipped or settings == self.settings:
+            return self
+        print(f"{self.label}: the shipped settings have changed; this experiment keeps its earlier ones", file=sys.stderr)
+        return replace(self, settings=settings, source=f"{self.source}, as it was when the experiment began")
+
+
+def _shipped_file_name(algo: str) -> str:
+    return f"{'sb3_reinforce' if algo in OUR_ALGOS else 'rl_zoo3'}'s {algo}.yml"
+
 
 def resolve(label: str, env_id: str, tuned: Path | None = None) -> Contender:
     """The contender for ``algo`` or ``algo:key=value,key=value``. The key ``conf`` names a settings file."""
@@ -33,7 +49,7 @@ def resolve(label: str, env_id: str, tuned: Path | None = None) -> Contender:
     elif tuned and (tuned / f"{algo}.yml").is_file():
         config = name = str(tuned / f"{algo}.yml")
     else:
-        config, name = str(hyperparams_file(algo)), f"{'sb3_reinforce' if algo in OUR_ALGOS else 'rl_zoo3'}'s {algo}.yml"
+        config, name = str(hyperparams_file(algo)), _shipped_file_name(algo)
     key, entry = find_entry(config, env_id, earlier_versions=True)
     remarks = {env_id: "", "atari": "", "default": " (not tuned for this env)"}
     source = f"entry {key} of {name}{remarks.get(key, f' (the newest earlier version of {env_id})')}"

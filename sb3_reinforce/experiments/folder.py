@@ -53,6 +53,10 @@ class Folder:
     def runs_of(self, label: str) -> list[Run]:
         return [self.runs[key] for key in sorted(self.runs) if key[0] == label]
 
+    def as_started(self, contender: Contender) -> Contender:
+        stored = [run.contender for run in self.runs_of(contender.label) if run.contender.is_shipped]
+        return contender.as_started(stored[0].settings) if stored else contender
+
     def check_settings(self, contenders: Iterable[Contender]) -> None:
         for contender in contenders:
             for run in self.runs_of(contender.label):

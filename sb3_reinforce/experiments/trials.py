@@ -29,9 +29,13 @@ class Search:
         self.study = optuna.create_study(
             storage=open_storage(storage), study_name=name, direction="maximize", load_if_exists=True
         )
-        description = identity(protocol) | {"algo": shipped.label, "settings": shipped.settings}
-        if self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING]):
-            refuse_changes(f"The study {name}", self.study.user_attrs.get("experiment", {}), description)
+        stored = self.study.user_attrs.get("experiment", {})
+        has_begun = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING])
+        if has_begun and stored.get("algo") == shipped.label:
+            self.shipped = shipped.as_started(stored["settings"])
+        description = identity(protocol) | {"algo": shipped.label, "settings": self.shipped.settings}
+        if has_begun:
+            refuse_changes(f"The study {name}", stored, description)
         self.study.set_user_attr("experiment", description)
 
     def n_missing(self, n_trials: int) -> int:
