@@ -48,6 +48,21 @@ Pendulum-v1:
   n_critic_updates: 5
   policy_kwargs: "dict(log_std_init=0.5, activation_fn=nn.ReLU)"
 
+LunarLander-v3: &lander
+  policy: MlpPolicy
+  n_timesteps: 1_000_000
+  n_steps: 2500
+  max_episode_steps: 350  # with no value added at the cut, hovering does not pay
+  bootstrap_timeouts: false
+  gamma: 0.995
+  damping: 0.01
+  vf_learning_rate: 0.002
+  n_critic_updates: 4
+  # A larger policy lands as well, but seldom finds the 100 points for coming to rest.
+  policy_kwargs: "dict(log_std_init=-0.5, net_arch=dict(pi=[24], vf=[64, 64]), activation_fn=nn.ReLU)"
+
+LunarLanderContinuous-v3: *lander
+
 Hopper-v5: &mujoco
   policy: MlpPolicy
   n_timesteps: 1_000_000
@@ -65,15 +80,19 @@ Walker2d-v5:
 
 Swimmer-v5:
   <<: *mujoco
-  n_steps: 3000
+  n_envs: 3
+  n_steps: 1000
   gamma: 0.999
   vf_learning_rate: 0.003
 
 HalfCheetah-v5:
   <<: *mujoco
-  n_steps: 3000
+  n_envs: 16
+  n_steps: 250
+  max_episode_steps: 250  # in long episodes a cheetah that has tipped over learns to run on its back
   gamma: 0.96
-  target_kl: lin_0.15
-  damping: 0.01
+  target_kl: lin_0.3
+  damping: 0.05
+  momentum: 0.6
   vf_learning_rate: 0.003
-  policy_kwargs: "dict(log_std_init=-1, net_arch=[128, 128], activation_fn=nn.ReLU)"
+  policy_kwargs: "dict(log_std_init=-1.3, net_arch=[128, 128], activation_fn=nn.ReLU)"
