@@ -88,7 +88,8 @@ def shares_of_bare(algorithm: type[REINFORCE], env_id: str) -> list[float]:
 
     The seed and the actions are played again, since a simulator's cost depends on what happens in it.
     """
-    env, log, shares = make_vec_env(env_id), ActionLog(), []
+    env = make_vec_env(env_id, env_kwargs={"render_mode": None})  # LunarLander would also simulate its exhaust
+    log, shares = ActionLog(), []
     ours = rate_of(algorithm("MlpPolicy", env, seed=FIRST_SEED), 20_000, log)
     for stepping in (contextlib.nullcontext(), lean_steps(env)):
         env.seed(FIRST_SEED)

@@ -33,7 +33,7 @@ class Task(NamedTuple):
 TASKS = {
     "cartpole": Task("CartPole-v1", 475, 100_000, 500, 10, ["ppo", "ppo:normalize=true", "a2c:normalize=true", *DEFAULTS]),
     "inverted_pendulum": Task("InvertedPendulum-v5", 950, 100_000, 1000, 5, ["ppo", *DEFAULTS]),
-    "acrobot": Task("Acrobot-v1", -100, 200_000, 2000, 5, ["ppo", *DEFAULTS]),
+    "acrobot": Task("Acrobot-v1", -100, 200_000, 2000, 5, ["ppo", *DEFAULTS, "reinforce"]),
     "pendulum": Task("Pendulum-v1", -200, 200_000, 2000, 5, ["ppo", "natural_reinforce"]),
     "lunar_lander": Task("LunarLander-v3", 200, 2_000_000, 20_000, 5, ["reinforce"]),
 }

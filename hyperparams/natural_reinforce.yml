@@ -58,7 +58,7 @@ LunarLander-v3: &lander
   damping: 0.01
   vf_learning_rate: 0.002
   n_critic_updates: 4
-  # A larger policy lands as well, but seldom finds the 100 points for coming to rest.
+  # A larger policy also lands, but seldom finds the 100 points for coming to rest.
   policy_kwargs: "dict(log_std_init=-0.5, net_arch=dict(pi=[24], vf=[64, 64]), activation_fn=nn.ReLU)"
 
 LunarLanderContinuous-v3: *lander
@@ -89,7 +89,7 @@ HalfCheetah-v5:
   <<: *mujoco
   n_envs: 16
   n_steps: 250
-  max_episode_steps: 250  # in long episodes a cheetah that has tipped over learns to run on its back
+  max_episode_steps: 250  # in whole episodes, some seeds stick at a poor gait
   gamma: 0.96
   target_kl: lin_0.3
   damping: 0.05
