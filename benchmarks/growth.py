@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from synthetic import IMAGE, Synthetic
 
 from sb3_reinforce import REINFORCE, NaturalREINFORCE
-from sb3_reinforce.workers import LocalWorkers
+from sb3_reinforce.support.jobs import LocalWorkers
 
 Case = Callable[[type[REINFORCE], int], tuple[REINFORCE, int]]
 

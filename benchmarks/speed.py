@@ -29,8 +29,8 @@ from synthetic import IMAGE, VECTOR, Synthetic
 from threadpoolctl import threadpool_limits
 
 from sb3_reinforce import REINFORCE, NaturalREINFORCE, VectorEnvAdapter, cli
-from sb3_reinforce.lean_env import lean_steps
-from sb3_reinforce.resources import torch_threads
+from sb3_reinforce.envs.lean import lean_steps
+from sb3_reinforce.support.resources import torch_threads
 
 CLASSES = (REINFORCE, NaturalREINFORCE)
 WIDE = {"policy_kwargs": {"net_arch": [256, 256]}}

@@ -24,16 +24,17 @@ from stable_baselines3.common.utils import FloatSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, is_vecenv_wrapped
 from stable_baselines3.common.vec_env.patch_gym import _patch_env
 
-from sb3_reinforce import acting, resources
 from sb3_reinforce.arguments import NOT_NEGATIVE, RULES, check_arguments, check_name
-from sb3_reinforce.collector import Collector, Roster
-from sb3_reinforce.episodes import Batch
-from sb3_reinforce.lean_env import LeanVecEnv, lean_steps
-from sb3_reinforce.policies import CnnPolicy, MlpPolicy, MultiInputPolicy
-from sb3_reinforce.returns import first_steps
-from sb3_reinforce.spaces import check_spaces
-from sb3_reinforce.standardizer import add_standardizer
-from sb3_reinforce.vector_env import VectorEnvAdapter, resets_a_step_late
+from sb3_reinforce.envs.lean import LeanVecEnv, lean_steps
+from sb3_reinforce.envs.spaces import check_spaces
+from sb3_reinforce.envs.vector import VectorEnvAdapter, resets_a_step_late
+from sb3_reinforce.episodes.batch import Batch
+from sb3_reinforce.episodes.collector import Collector, Roster
+from sb3_reinforce.gradient.returns import first_steps
+from sb3_reinforce.policies import acting
+from sb3_reinforce.policies.feed_forward import CnnPolicy, MlpPolicy, MultiInputPolicy
+from sb3_reinforce.policies.standardizer import add_standardizer
+from sb3_reinforce.support import resources
 
 Self = TypeVar("Self", bound="EpisodicAlgorithm")
 

@@ -9,8 +9,8 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from sb3_reinforce.episodes import Batch
-from sb3_reinforce.fisher import ByParameter, divergence, natural_direction
+from sb3_reinforce.episodes.batch import Batch
+from sb3_reinforce.gradient.fisher import ByParameter, divergence, natural_direction
 from sb3_reinforce.reinforce import REINFORCE
 
 KL_TOLERANCE = 1.5

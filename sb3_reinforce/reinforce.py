@@ -10,15 +10,15 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from stable_baselines3.common.utils import update_learning_rate
 
-from sb3_reinforce.acting import forget_distribution, score
 from sb3_reinforce.base import EpisodicAlgorithm
-from sb3_reinforce.baselines import Baseline, LeaveOneOutBaseline, MeanBaseline
-from sb3_reinforce.critic import ValueBaseline
-from sb3_reinforce.episodes import Batch
-from sb3_reinforce.resources import torch_threads
-from sb3_reinforce.returns import from_first_step, reward_to_go, running_mean, time_steps
-from sb3_reinforce.spaces import require_finite
-from sb3_reinforce.standardizer import standardizer_of
+from sb3_reinforce.envs.spaces import require_finite
+from sb3_reinforce.episodes.batch import Batch
+from sb3_reinforce.gradient.baselines import Baseline, LeaveOneOutBaseline, MeanBaseline
+from sb3_reinforce.gradient.critic import ValueBaseline
+from sb3_reinforce.gradient.returns import from_first_step, reward_to_go, running_mean, time_steps
+from sb3_reinforce.policies.acting import forget_distribution, score
+from sb3_reinforce.policies.standardizer import standardizer_of
+from sb3_reinforce.support.resources import torch_threads
 
 
 class REINFORCE(EpisodicAlgorithm):

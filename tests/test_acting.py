@@ -14,7 +14,7 @@ from torch import nn
 from toy_envs import AnySpaces
 
 from sb3_reinforce import REINFORCE
-from sb3_reinforce.networks import numpy_actor
+from sb3_reinforce.policies.networks import numpy_actor
 
 sizes = st.lists(st.integers(2, 4), min_size=1, max_size=3)
 simple_spaces = st.one_of(

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNo
 from torch import nn
 from toy_envs import AnySpaces, Scripted
 
-from sb3_reinforce.standardizer import CLIP, Statistics
+from sb3_reinforce.policies.standardizer import CLIP, Statistics
 
 IMAGE = spaces.Box(0, 255, (36, 36, 3), np.uint8)
 SPACES = [

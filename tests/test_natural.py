@@ -13,8 +13,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 from toy_envs import AnySpaces
 
-from sb3_reinforce import NaturalREINFORCE, fisher
-from sb3_reinforce.returns import reward_to_go
+from sb3_reinforce import NaturalREINFORCE
+from sb3_reinforce.gradient import fisher
+from sb3_reinforce.gradient.returns import reward_to_go
 
 PLAIN = {"baseline": None, "normalize_observations": False, "gamma": 1.0, "n_steps": 24, "seed": 0}
 

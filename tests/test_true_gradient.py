@@ -11,7 +11,8 @@ from helpers import exact_model
 from stable_baselines3.common.vec_env import DummyVecEnv
 from toy_envs import Chain
 
-from sb3_reinforce import REINFORCE, baselines, reinforce, returns
+from sb3_reinforce import REINFORCE, reinforce
+from sb3_reinforce.gradient import baselines, returns
 
 LOGITS = th.tensor([[0.0, 0.0, 0.0, 0.0], [0.2, 0.9, 0.6, -0.3]])
 BY_EPISODES, BY_STEPS = {"n_episodes": 4}, {"n_episodes": 2, "n_steps": 4}

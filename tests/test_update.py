@@ -15,8 +15,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, MlpExtr
 from torch import nn
 from toy_envs import AnySpaces, Bandit, Scripted
 
-from sb3_reinforce import REINFORCE, resources
-from sb3_reinforce.returns import reward_to_go
+from sb3_reinforce import REINFORCE
+from sb3_reinforce.gradient.returns import reward_to_go
+from sb3_reinforce.support import resources
 
 
 def all_steps(env, first_episode=0):

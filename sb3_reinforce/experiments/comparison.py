@@ -12,12 +12,13 @@ import gymnasium as gym
 from sb3_reinforce.arguments import NONE, count, number
 from sb3_reinforce.experiments import plots
 from sb3_reinforce.experiments.contenders import Contender, resolve
-from sb3_reinforce.experiments.folder import Folder, identity, open_folder, write_whole
+from sb3_reinforce.experiments.folder import Folder, identity, open_folder
 from sb3_reinforce.experiments.report import report_page
 from sb3_reinforce.experiments.runs import Protocol, Run
 from sb3_reinforce.experiments.schedule import open_workers, run_missing
 from sb3_reinforce.experiments.statistics import Summary, summarize
 from sb3_reinforce.experiments.tables import aligned, results_csv, summary_rows
+from sb3_reinforce.support.files import write_whole
 
 OUTPUTS = ["results.csv", "curves.png", "report.html"]
 

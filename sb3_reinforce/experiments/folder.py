@@ -12,20 +12,9 @@ from filelock import FileLock, Timeout
 
 from sb3_reinforce.experiments.contenders import Contender
 from sb3_reinforce.experiments.runs import Protocol, Run
+from sb3_reinforce.support.files import write_whole
 
 FORMAT_VERSION = 1
-
-
-def write_whole(path: Path, content: str | bytes) -> None:
-    """Replace the file in one step, so that a full disk or Ctrl-C leaves the old one whole."""
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def refuse_changes(place: str, stored: dict[str, Any], asked: dict[str, Any]) -> None:

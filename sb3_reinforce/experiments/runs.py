@@ -21,8 +21,8 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv, sync_envs_normalization
 
 from sb3_reinforce.arguments import check_name, count
+from sb3_reinforce.envs.lean import LeanVecEnv
 from sb3_reinforce.experiments.contenders import Contender
-from sb3_reinforce.lean_env import LeanVecEnv
 from sb3_reinforce.zoo.manager import Manager
 from sb3_reinforce.zoo.registration import register_with_packages
 from sb3_reinforce.zoo.settings import Settings

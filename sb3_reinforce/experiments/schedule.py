@@ -10,7 +10,7 @@ from sb3_reinforce.arguments import count
 from sb3_reinforce.experiments.contenders import Contender
 from sb3_reinforce.experiments.folder import Folder
 from sb3_reinforce.experiments.runs import Protocol, run
-from sb3_reinforce.workers import DaskWorkers, LocalWorkers, Workers
+from sb3_reinforce.support.jobs import DaskWorkers, LocalWorkers, Workers
 
 
 class ProgressBar(tqdm):

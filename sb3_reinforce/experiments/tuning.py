@@ -15,13 +15,14 @@ from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 from sb3_reinforce.arguments import check_name, count
 from sb3_reinforce.experiments import plots
 from sb3_reinforce.experiments.contenders import Contender, resolve
-from sb3_reinforce.experiments.folder import Folder, identity, open_folder, write_whole
+from sb3_reinforce.experiments.folder import Folder, identity, open_folder
 from sb3_reinforce.experiments.runs import Protocol, Run
 from sb3_reinforce.experiments.schedule import ProgressBar, open_workers, run_missing
 from sb3_reinforce.experiments.statistics import interquartile_mean
 from sb3_reinforce.experiments.tables import aligned, score_text
 from sb3_reinforce.experiments.trials import Search
-from sb3_reinforce.workers import Workers
+from sb3_reinforce.support.files import write_whole
+from sb3_reinforce.support.jobs import Workers
 from sb3_reinforce.zoo.search import open_storage
 
 FIRST_FINAL_SEED = 2_000_000

@@ -12,8 +12,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import CallbackList, CheckpointCallback, ConvertCallback, EvalCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from sb3_reinforce.lean_env import LeanVecEnv
-from sb3_reinforce.vector_env import make_vector_env
+from sb3_reinforce.envs.lean import LeanVecEnv
+from sb3_reinforce.envs.vector import make_vector_env
 from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
 from sb3_reinforce.zoo.settings import Settings, checked, find_entry, with_schedules
 

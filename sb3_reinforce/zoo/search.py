@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 
 from sb3_reinforce.arguments import check_name
-from sb3_reinforce.workers import LocalWorkers
+from sb3_reinforce.support.jobs import LocalWorkers
 from sb3_reinforce.zoo.manager import Manager
 from sb3_reinforce.zoo.registration import register_with_packages
 

@@ -8,10 +8,10 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_reinforce.acting import sampler
-from sb3_reinforce.episodes import Recorder
-from sb3_reinforce.spaces import action_writer, joined, observation_reader, parts
-from sb3_reinforce.vector_env import resets_a_step_late
+from sb3_reinforce.envs.spaces import action_writer, joined, observation_reader, parts
+from sb3_reinforce.envs.vector import resets_a_step_late
+from sb3_reinforce.episodes.batch import Recorder
+from sb3_reinforce.policies.acting import sampler
 
 if TYPE_CHECKING:
     from sb3_reinforce.base import EpisodicAlgorithm

@@ -10,8 +10,8 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import nn
 from torch.distributions import Distribution, kl_divergence
 
-from sb3_reinforce.acting import forget_distribution, score
-from sb3_reinforce.episodes import Batch
+from sb3_reinforce.episodes.batch import Batch
+from sb3_reinforce.policies.acting import forget_distribution, score
 
 ByParameter: TypeAlias = dict[nn.Parameter, th.Tensor]
 

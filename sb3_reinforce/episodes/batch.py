@@ -9,7 +9,7 @@ import torch as th
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.utils import obs_as_tensor
 
-from sb3_reinforce.spaces import Observations, joined, parts, require_finite
+from sb3_reinforce.envs.spaces import Observations, joined, parts, require_finite
 
 
 @dataclass

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sb3_reinforce.episodes import Batch
-from sb3_reinforce.returns import first_steps, leave_one_out, running_mean
+from sb3_reinforce.episodes.batch import Batch
+from sb3_reinforce.gradient.returns import first_steps, leave_one_out, running_mean
 
 
 class Baseline:

@@ -15,7 +15,7 @@ import cloudpickle
 import torch as th
 from threadpoolctl import threadpool_limits
 
-from sb3_reinforce.resources import torch_threads
+from sb3_reinforce.support.resources import torch_threads
 
 Key = TypeVar("Key")
 

@@ -11,7 +11,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import get_action_dim, get_flattened_obs_dim
 from torch import nn
 
-from sb3_reinforce.spaces import parts
+from sb3_reinforce.envs.spaces import parts
 
 # Returns, weights and indices: the least that an update needs.
 BOOKKEEPING_BYTES_PER_STEP = 100

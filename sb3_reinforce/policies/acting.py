@@ -17,8 +17,8 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.utils import obs_as_tensor
 
-from sb3_reinforce.networks import actor_runs_alone, numpy_actor, view
-from sb3_reinforce.spaces import INDEXED_SPACES, Observations, action_writer, joined, observation_reader, parts
+from sb3_reinforce.envs.spaces import INDEXED_SPACES, Observations, action_writer, joined, observation_reader, parts
+from sb3_reinforce.policies.networks import actor_runs_alone, numpy_actor, view
 
 
 def _gumbel(_policy: Any, empty: th.Tensor) -> np.ndarray:

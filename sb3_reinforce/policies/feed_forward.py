@@ -7,8 +7,8 @@ import torch as th
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, MultiInputActorCriticPolicy
 from torch.distributions import Distribution
 
-from sb3_reinforce import acting
-from sb3_reinforce.standardizer import add_standardizer, standardizer_of
+from sb3_reinforce.policies import acting
+from sb3_reinforce.policies.standardizer import add_standardizer, standardizer_of
 
 
 class MlpPolicy(ActorCriticPolicy):

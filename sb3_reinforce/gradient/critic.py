@@ -10,11 +10,11 @@ from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.utils import explained_variance
 from torch import nn
 
-from sb3_reinforce.acting import forget_distribution, score
-from sb3_reinforce.baselines import Baseline
-from sb3_reinforce.episodes import Batch
-from sb3_reinforce.returns import from_first_step, running_mean
-from sb3_reinforce.spaces import joined, parts
+from sb3_reinforce.envs.spaces import joined, parts
+from sb3_reinforce.episodes.batch import Batch
+from sb3_reinforce.gradient.baselines import Baseline
+from sb3_reinforce.gradient.returns import from_first_step, running_mean
+from sb3_reinforce.policies.acting import forget_distribution, score
 
 MINIBATCH_SIZE = 256
 MAX_MINIBATCHES = 16

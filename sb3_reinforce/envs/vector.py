@@ -12,7 +12,7 @@ from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from sb3_reinforce.spaces import joined, parts
+from sb3_reinforce.envs.spaces import joined, parts
 
 
 class Infos(Sequence):

@@ -9,7 +9,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from torch import nn
 
-from sb3_reinforce.spaces import Observations, joined, parts
+from sb3_reinforce.envs.spaces import Observations, joined, parts
 
 # In standard deviations. It keeps a feature that is almost always zero from swamping the others when it is not.
 CLIP = 5.0

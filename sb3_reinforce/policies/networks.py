@@ -17,8 +17,8 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from torch import nn
 from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
-from sb3_reinforce.spaces import parts
-from sb3_reinforce.standardizer import Statistics, standardizer_of
+from sb3_reinforce.envs.spaces import parts
+from sb3_reinforce.policies.standardizer import Statistics, standardizer_of
 
 Layer: TypeAlias = Callable[[Any], np.ndarray]
 

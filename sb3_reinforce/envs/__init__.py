@@ -1,0 +1,1 @@
+"""Spaces, masks and vector envs."""

@@ -1,0 +1,1 @@
+"""Playing whole episodes, and the batch that holds them."""

@@ -1,0 +1,1 @@
+"""The parts of the gradient: returns, baselines, losses and the Fisher matrix."""

@@ -1,0 +1,1 @@
+"""The networks: how they act, score actions and give values."""

@@ -1,0 +1,1 @@
+"""Files, processes and memory: nothing here is about reinforcement learning."""
