@@ -8,7 +8,8 @@ import time
 from common import print_machine, print_table
 
 from sb3_reinforce.experiments.contenders import resolve
-from sb3_reinforce.experiments.runs import Protocol, run
+from sb3_reinforce.experiments.protocol import Protocol
+from sb3_reinforce.experiments.runs import run
 from sb3_reinforce.zoo import register
 
 ENV, STEPS, N_SEEDS = "CartPole-v1", 200_000, 12

@@ -12,12 +12,13 @@ from typing import NamedTuple
 from common import print_machine, print_table, seeds
 
 from sb3_reinforce import REINFORCE
-from sb3_reinforce.experiments.contenders import Contender, resolve
-from sb3_reinforce.experiments.runs import Protocol, run
+from sb3_reinforce.experiments.contenders import resolve
+from sb3_reinforce.experiments.protocol import Protocol
+from sb3_reinforce.experiments.runs import run
 from sb3_reinforce.experiments.statistics import summarize
 from sb3_reinforce.zoo import register
 
-DEFAULTS = ["reinforce (defaults)", "natural_reinforce (defaults)"]
+DEFAULTS = ["reinforce:defaults", "natural_reinforce:defaults"]
 
 
 class Task(NamedTuple):
@@ -46,7 +47,7 @@ for n_envs in (8, 64, 256):
 def rows(task: Task) -> Iterator[list[str]]:
     env = task.env
     protocol = Protocol(env, task.budget, task.budget // task.steps_between_evaluations, eval_episodes=20)
-    contenders = [Contender(each, each.split()[0], {}, "") if each in DEFAULTS else resolve(each, env) for each in task.labels]
+    contenders = [resolve(each, env) for each in task.labels]
     by_seed = [
         [run(protocol, contender, seed, lambda result: result.returns[-1] < task.target) for contender in contenders]
         for seed in seeds(task.n_seeds)

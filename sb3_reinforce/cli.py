@@ -104,9 +104,15 @@ def _experiment_parser(command: str) -> argparse.ArgumentParser:
         f"sb3-reinforce {command}", description=OUR_COMMANDS[command], argument_default=argparse.SUPPRESS
     )
     add: Any = parser.add_argument
-    add("--env", required=True, help="a registered env")
-    add("--algos", nargs="+", required=True, help="zoo names, with optional overrides: ppo reinforce:baseline=mean,gamma=0.98")
-    add("-n", "--n-timesteps", type=whole_number, required=True, help="the step budget of each run")
+    if command == "tune":
+        add("--env", required=True, help="a registered env")
+        add("-n", "--n-timesteps", type=whole_number, required=True, help="the step budget of each run")
+    else:
+        add("--env", nargs="+", action="extend", required=True, help="registered envs")
+        add("-n", "--n-timesteps", type=whole_number, default=None, help="the step budget of each run")
+        add("--seconds", type=float, help="a budget of training time, in place of -n")
+        add("--max-eval-steps", type=whole_number, help="where evaluation episodes are cut on an env with no time limit")
+    add("--algos", nargs="+", required=True, help="zoo names, with optional overrides: ppo:defaults reinforce:gamma=0.98")
     add("-f", "--folder", required=True, help="where the results go; the same command goes on from what is there")
     if command == "tune":
         add("--n-trials", type=whole_number, help="trials for each algorithm")
@@ -117,7 +123,7 @@ def _experiment_parser(command: str) -> argparse.ArgumentParser:
     else:
         add("--seeds", type=whole_number, help="how many seeds")
         add("--first-seed", type=whole_number, help="the first of them")
-        add("--target", type=float, help="the return to reach, in place of the env's threshold")
+        add("--target", nargs="+", type=float, help="the return to reach on each env, in place of its threshold")
         add("--tuned", metavar="FOLDER", help="use the winners that tune wrote there")
     add("--n-evaluations", type=whole_number, help="at how many points a run is scored")
     add("--eval-episodes", type=whole_number, help="episodes in each evaluation")

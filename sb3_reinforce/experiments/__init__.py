@@ -1,6 +1,7 @@
 """Tune algorithms and compare them, on one machine or many."""
 
-from sb3_reinforce.experiments.comparison import Comparison, compare
+from sb3_reinforce.experiments.comparison import compare
+from sb3_reinforce.experiments.results import Comparison, Comparisons
 from sb3_reinforce.experiments.tuning import Tuning, tune
 
-__all__ = ["Comparison", "Tuning", "compare", "tune"]
+__all__ = ["Comparison", "Comparisons", "Tuning", "compare", "tune"]

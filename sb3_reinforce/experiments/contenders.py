@@ -10,8 +10,9 @@ from rl_zoo3 import ALGOS
 from torch import nn
 
 from sb3_reinforce.arguments import check_name
+from sb3_reinforce.zoo.env_settings import fitted_to_env
 from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
-from sb3_reinforce.zoo.settings import EVALUATED_KEYS, Settings, checked, find_entry
+from sb3_reinforce.zoo.settings import EVALUATED_KEYS, Settings, checked, find_entry, shipped_entry
 from sb3_reinforce.zoo.typed_text import parse_value
 
 
@@ -24,10 +25,8 @@ class Contender:
     settings: Settings
     #: Where the settings came from, in words.
     source: str
-
-    @property
-    def is_shipped(self) -> bool:
-        return f" of {_shipped_file_name(self.algo)}" in self.source
+    #: Whether they are from a shipped file, which an upgrade may change.
+    is_shipped: bool = False
 
     def as_started(self, settings: Settings) -> "Contender":
         """A shipped entry with the ``settings`` that it had when the experiment began: an upgrade may have changed it."""
@@ -37,25 +36,52 @@ class Contender:
         return replace(self, settings=settings, source=f"{self.source}, as it was when the experiment began")
 
 
-def _shipped_file_name(algo: str) -> str:
-    return f"{'sb3_reinforce' if algo in OUR_ALGOS else 'rl_zoo3'}'s {algo}.yml"
+def resolve(label: str, env_id: str, tuned: Path | None = None, env_kwargs: dict[str, Any] | None = None) -> Contender:
+    """The contender for ``algo`` or ``algo:key=value,key=value``.
 
-
-def resolve(label: str, env_id: str, tuned: Path | None = None) -> Contender:
-    """The contender for ``algo`` or ``algo:key=value,key=value``. The key ``conf`` names a settings file."""
+    The key ``conf`` names a settings file, and the word ``defaults`` stands for no file at all.
+    """
     algo, overrides = parse_label(label)
-    if "conf" in overrides:
-        config = name = str(overrides.pop("conf"))
-    elif tuned and (tuned / f"{algo}.yml").is_file():
-        config = name = str(tuned / f"{algo}.yml")
+    config = overrides.pop("conf", None)
+    is_shipped = False
+    if overrides.pop("defaults", False):
+        if config:
+            raise ValueError(f"{label}: choose either defaults or conf")
+        entry, source = Settings(), "the library's defaults"
     else:
-        config, name = str(hyperparams_file(algo)), _shipped_file_name(algo)
-    key, entry = find_entry(config, env_id, earlier_versions=True)
-    remarks = {env_id: "", "atari": "", "default": " (not tuned for this env)"}
-    source = f"entry {key} of {name}{remarks.get(key, f' (the newest earlier version of {env_id})')}"
-    settings = checked(algo, checked(algo, entry, config) | overrides, label)
+        if config is None and tuned and (tuned / f"{algo}.yml").is_file():
+            config = tuned / f"{algo}.yml"
+        is_shipped = config is None
+        entry, source = _entry(algo, env_id, config)
+    settings = checked(algo, entry | overrides, label)
     settings.pop("n_timesteps", None)
-    return Contender(label, algo, plain(settings), source + (", with overrides" if overrides else ""))
+    settings = fitted_to_env(algo, settings, env_id, env_kwargs or {})
+    return Contender(label, algo, plain(settings), source + (", with overrides" if overrides else ""), is_shipped)
+
+
+def _entry(algo: str, env_id: str, config: str | Path | None) -> tuple[Settings, str]:
+    """The env's settings in ``config`` or else in the shipped file, and where they are from in words."""
+    if config is None:
+        key, entry = shipped_entry(algo, env_id, earlier_versions=True)
+        name = f"{'sb3_reinforce' if algo in OUR_ALGOS else 'rl_zoo3'}'s {hyperparams_file(algo).name}"
+    else:
+        name = str(config)
+        key, entry = find_entry(name, env_id, earlier_versions=True)
+    remarks = {env_id: "", "atari": "", "default": " (not tuned for this env)"}
+    remark = remarks.get(key, f" (the newest earlier version of {env_id})")
+    return checked(algo, entry, name), f"entry {key} of {name}{remark}"
+
+
+def shared_env_kwargs(contenders: list[Contender]) -> dict[str, Any]:
+    """The ``env_kwargs`` among the contenders' settings. One table must not rank runs on different envs."""
+    first, *others = (contender.settings.get("env_kwargs") or {} for contender in contenders)
+    for contender, own in zip(contenders[1:], others, strict=True):
+        if own != first:
+            raise ValueError(
+                f"{contenders[0].label} has env_kwargs {first} and {contender.label} has {own}, which are different envs: "
+                "choose one for all with --env-kwargs"
+            )
+    return first
 
 
 def parse_label(label: str) -> tuple[str, Settings]:
@@ -63,6 +89,8 @@ def parse_label(label: str) -> tuple[str, Settings]:
     check_name("algorithm", algo, ALGOS)
     overrides: Settings = {}
     for pair in _split_outside_brackets(text):
+        if pair.strip() == "defaults":
+            pair = "defaults=True"
         key, equals, value = (piece.strip() for piece in pair.partition("="))
         if not equals:
             raise ValueError(f"{label}: expected key=value, not {pair!r}")

@@ -10,11 +10,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from sb3_reinforce.experiments import format_1
 from sb3_reinforce.experiments.contenders import Contender
-from sb3_reinforce.experiments.runs import Protocol, Run
+from sb3_reinforce.experiments.fingerprint import refuse_changed_env
+from sb3_reinforce.experiments.protocol import Protocol
+from sb3_reinforce.experiments.runs import Run
 from sb3_reinforce.support.files import write_whole
+from sb3_reinforce.zoo.evaluation import MAX_EVAL_STEPS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def refuse_changes(place: str, stored: dict[str, Any], asked: dict[str, Any]) -> None:
@@ -26,62 +30,84 @@ def refuse_changes(place: str, stored: dict[str, Any], asked: dict[str, Any]) ->
             raise ValueError(f"{place} holds results with {key} {old}, not {new}: use the same settings, or another place")
 
 
-def identity(protocol: Protocol) -> dict[str, Any]:
-    """The parts of the protocol that decide the results."""
-    return {key: value for key, value in asdict(protocol).items() if key != "gym_packages"}
-
-
 class Folder:
-    """The finished runs in ``path``, by label and seed."""
+    """The finished runs in ``path``, by env, label and seed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, runs: Iterable[Run]) -> None:
         self.path = path
-        stored = (_read_run(file) for file in (path / "runs").glob("*.json"))
-        self.runs = {(run.contender.label, run.seed): run for run in stored}
+        self.runs = {(run.env, run.contender.label, run.seed): run for run in runs}
 
-    def runs_of(self, label: str) -> list[Run]:
-        return [self.runs[key] for key in sorted(self.runs) if key[0] == label]
+    def runs_of(self, env_id: str, label: str) -> list[Run]:
+        return [self.runs[key] for key in sorted(self.runs) if key[:2] == (env_id, label)]
 
-    def as_started(self, contender: Contender) -> Contender:
-        stored = [run.contender for run in self.runs_of(contender.label) if run.contender.is_shipped]
+    def as_started(self, env_id: str, contender: Contender) -> Contender:
+        stored = [run.contender for run in self.runs_of(env_id, contender.label) if run.contender.is_shipped]
         return contender.as_started(stored[0].settings) if stored else contender
 
-    def check_settings(self, contenders: Iterable[Contender]) -> None:
+    def check_settings(self, env_id: str, contenders: Iterable[Contender]) -> None:
         for contender in contenders:
-            for run in self.runs_of(contender.label):
+            for run in self.runs_of(env_id, contender.label):
                 refuse_changes(f"{self.path} ({contender.label})", run.contender.settings, contender.settings)
 
     def add(self, run: Run) -> None:
-        digest = hashlib.sha256(run.contender.label.encode()).hexdigest()[:12]  # a label may hold any character
+        digest = hashlib.sha256(f"{run.env} {run.contender.label}".encode()).hexdigest()[:12]  # they may hold any character
         write_whole(self.path / "runs" / f"{run.contender.algo}-{digest}-{run.seed}.json", json.dumps(asdict(run)))
-        self.runs[run.contender.label, run.seed] = run
+        self.runs[run.env, run.contender.label, run.seed] = run
+
+
+def max_eval_steps_of(path: Path) -> int:
+    """Where the folder's evaluation episodes are cut: as when it was begun."""
+    stored = _read_manifest(path)
+    return stored["max_eval_steps"] if stored else MAX_EVAL_STEPS
 
 
 @contextmanager
-def open_folder(path: Path, description: dict[str, Any], outputs: list[str]) -> Iterator[Folder]:
+def open_folder(path: Path, description: dict[str, Any], protocols: list[Protocol], outputs: list[str]) -> Iterator[Folder]:
     """Hold the folder for this experiment alone, or refuse one that belongs to another.
 
     :param outputs: the files that the experiment writes, which a stranger's folder must not have
     """
+    envs = {protocol.env: protocol.fingerprint() for protocol in protocols}
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / ".lock").acquire(timeout=0)
     except Timeout as error:
         raise ValueError(f"Another command is working in {path}") from error
     with lock:
-        manifest = path / "experiment.json"
-        if manifest.exists():
-            stored = _read_json(manifest)
-            if stored.pop("format") > FORMAT_VERSION:
-                raise ValueError(f"{path} was written by a later sb3_reinforce: upgrade to open it")
+        runs = []
+        if stored := _read_manifest(path):
+            stored_envs = stored.pop("envs")
             refuse_changes(str(path), {"command": stored["command"]}, {"command": description["command"]})
             refuse_changes(str(path), stored, description)
+            runs = [_read_run(file, next(iter(stored_envs))) for file in (path / "runs").glob("*.json")]
+            for env_id in sorted({run.env for run in runs}):
+                if env_id not in envs:
+                    raise ValueError(f"{path} holds results on the env {env_id} too: name it, or use another folder")
+                refuse_changed_env(str(path), env_id, stored_envs[env_id], envs[env_id])
+            envs = stored_envs | envs
         elif taken := [name for name in [*outputs, "runs"] if (path / name).exists()]:
             raise ValueError(f"{path} already has {taken[0]}, which is not from this experiment: use another folder")
-        else:
-            write_whole(manifest, json.dumps({"format": FORMAT_VERSION} | description, indent=2))
+        manifest = {"format": FORMAT_VERSION} | description | {"envs": envs}
+        write_whole(path / "experiment.json", json.dumps(manifest, indent=2))
         (path / "runs").mkdir(exist_ok=True)
-        yield Folder(path)
+        yield Folder(path, runs)
+
+
+def _read_manifest(path: Path) -> dict[str, Any] | None:
+    if not (path / "experiment.json").exists():
+        return None
+    stored = _read_json(path / "experiment.json")
+    version = stored.pop("format")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} was written by a later sb3_reinforce: upgrade to open it")
+    return format_1.manifest(stored) if version == 1 else stored
+
+
+def _read_run(path: Path, first_env: str) -> Run:
+    fields = _read_json(path)
+    if "env" not in fields:
+        fields = format_1.run(fields, first_env)
+    return Run(**fields | {"contender": Contender(**fields["contender"])})
 
 
 def _read_json(path: Path) -> Any:
@@ -89,8 +115,3 @@ def _read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise ValueError(f"{path} is damaged ({error}): restore it, or remove it to do its work again") from error
-
-
-def _read_run(path: Path) -> Run:
-    fields = _read_json(path)
-    return Run(**fields | {"contender": Contender(**fields["contender"])})

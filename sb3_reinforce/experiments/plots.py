@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 import matplotlib
@@ -9,10 +10,12 @@ import numpy as np
 import optuna
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import imread, imsave
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from optuna.trial import TrialState
 
+from sb3_reinforce.experiments.aggregate import Overall
 from sb3_reinforce.experiments.runs import Run
 from sb3_reinforce.experiments.statistics import interquartile_mean, interval
 
@@ -26,21 +29,25 @@ STYLE: Any = {
 }
 
 
+def colours(labels: Iterable[str]) -> dict[str, str]:
+    """A label has the same colour in every picture."""
+    return {label: f"C{index}" for index, label in enumerate(dict.fromkeys(labels))}
+
+
 @matplotlib.rc_context(STYLE)
-def curves(env_id: str, runs_by_label: dict[str, list[Run]], target: float | None, stacked: bool = False) -> bytes:
-    """Return against steps and against seconds, side by side or ``stacked`` for a narrow screen."""
-    figure = Figure(figsize=(5, 7.5) if stacked else (11, 4.5), layout="constrained")
-    by_steps, by_seconds = figure.subplots(*((2, 1) if stacked else (1, 2)), sharey=True)
-    for runs in runs_by_label.values():
-        draw_curve(by_steps, runs[0].timesteps, runs)
-        draw_curve(by_seconds, np.median([run.seconds for run in runs], axis=0), runs)
-    line_width = 45 if stacked else 110  # in characters
-    labels = [textwrap.fill(label, line_width) for label in runs_by_label]
-    n_columns = max(1, line_width // (max(map(len, labels)) + 8))
-    figure.legend(by_steps.lines, labels, loc="outside lower center", ncols=n_columns, frameon=False)
-    by_steps.set(xlabel="Steps", ylabel="Return")
+def curves(
+    env_id: str, runs_by_label: dict[str, list[Run]], target: float | None, colours: dict[str, str], narrow: bool
+) -> bytes:
+    """Return against steps and against seconds, side by side or stacked for a ``narrow`` screen."""
+    figure = Figure(figsize=(5, 7.5) if narrow else (11, 4.5), layout="constrained")
+    by_steps, by_seconds = figure.subplots(*((2, 1) if narrow else (1, 2)), sharey=True)
+    for label, runs in runs_by_label.items():
+        draw_curve(by_steps, np.median([run.timesteps for run in runs], axis=0), runs, colours[label])
+        draw_curve(by_seconds, np.median([run.seconds for run in runs], axis=0), runs, colours[label])
+    _add_legend(figure, by_steps, runs_by_label, narrow)
+    by_steps.set(xlabel="Steps (median over seeds)", ylabel="Return")
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
-    by_seconds.set(xlabel="Seconds of training (median over seeds)", ylabel="Return" if stacked else "")
+    by_seconds.set(xlabel="Seconds of training (median over seeds)", ylabel="Return" if narrow else "")
     for axes in (by_steps, by_seconds):
         axes.set_xlim(left=0)
         if target is not None:
@@ -49,10 +56,30 @@ def curves(env_id: str, runs_by_label: dict[str, list[Run]], target: float | Non
     return png(figure)
 
 
-def draw_curve(axes: Axes, positions: list[int] | np.ndarray, runs: list[Run]) -> None:
+@matplotlib.rc_context(STYLE)
+def profile(overall: dict[str, Overall], colours: dict[str, str], narrow: bool) -> bytes:
+    """The performance profile. A curve that lies above another is the better at every level."""
+    figure = Figure(figsize=(5, 4.5) if narrow else (11, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for label, each in overall.items():
+        thresholds = np.unique([0, *each.scores.flat, 1])
+        axes.step(thresholds, each.profile(thresholds), where="post", color=colours[label])
+    _add_legend(figure, axes, overall, narrow)
+    axes.set(title="Performance profile", xlabel="Normalised score", ylabel="Share of runs above it", ylim=(-0.02, 1.02))
+    return png(figure)
+
+
+def _add_legend(figure: Figure, axes: Axes, labels: Iterable[str], narrow: bool) -> None:
+    line_width = 45 if narrow else 110  # in characters
+    wrapped = [textwrap.fill(label, line_width) for label in labels]
+    n_columns = max(1, line_width // (max(map(len, wrapped)) + 8))
+    figure.legend(axes.lines, wrapped, loc="outside lower center", ncols=n_columns, frameon=False)
+
+
+def draw_curve(axes: Axes, positions: list[int] | np.ndarray, runs: list[Run], colour: str | None = None) -> None:
     """The interquartile mean over seeds, with its interval as a band."""
     returns = np.array([run.returns for run in runs])
-    (line,) = axes.plot(positions, interquartile_mean(returns), marker=".")
+    (line,) = axes.plot(positions, interquartile_mean(returns), marker=".", color=colour)
     if bounds := interval(returns):
         axes.fill_between(positions, *bounds, color=line.get_color(), alpha=0.2, linewidth=0)
 
@@ -82,6 +109,12 @@ def search(studies: dict[str, optuna.Study]) -> bytes:
         else:
             importance.text(0.5, 0.5, "Needs finished trials with different returns", ha="center")
     return png(figure)
+
+
+def one_below_another(pictures: list[bytes]) -> bytes:
+    image = io.BytesIO()
+    imsave(image, np.concatenate([imread(io.BytesIO(picture)) for picture in pictures]), format="png")
+    return image.getvalue()
 
 
 def png(figure: Figure) -> bytes:

@@ -9,7 +9,8 @@ from tqdm import tqdm
 from sb3_reinforce.arguments import count
 from sb3_reinforce.experiments.contenders import Contender
 from sb3_reinforce.experiments.folder import Folder
-from sb3_reinforce.experiments.runs import Protocol, run
+from sb3_reinforce.experiments.protocol import Protocol
+from sb3_reinforce.experiments.runs import run
 from sb3_reinforce.support.jobs import DaskWorkers, LocalWorkers, Workers
 
 
@@ -31,16 +32,21 @@ def open_workers(n_workers: int, scheduler: str | None) -> Workers:
 
 
 def run_missing(
-    protocol: Protocol, contenders: list[Contender], seeds: Iterable[int], folder: Folder, workers: Workers, description: str
-) -> list[str]:
-    """Do the runs that ``folder`` lacks, seed by seed, and return a line for each that failed."""
-    missing = [(each, seed) for seed in seeds for each in contenders if (each.label, seed) not in folder.runs]
-    jobs = ((f"{each.label}, seed {seed},", partial(run, protocol, each, seed)) for each, seed in missing)
-    failures = []
+    fields: list[tuple[Protocol, list[Contender]]], seeds: Iterable[int], folder: Folder, workers: Workers, description: str
+) -> dict[str, list[str]]:
+    """Do the runs that ``folder`` lacks, seed by seed, and return for each env a line for each run that failed.
+
+    :param fields: each env's protocol, with its contenders
+    """
+    wanted = [(protocol, each, seed) for seed in seeds for protocol, contenders in fields for each in contenders]
+    missing = [
+        (protocol, each, seed) for protocol, each, seed in wanted if (protocol.env, each.label, seed) not in folder.runs
+    ]
+    failures: dict[str, list[str]] = {protocol.env: [] for protocol, _ in fields}
     with ProgressBar(description, len(missing)) as progress:
-        for name, outcome in workers.run(jobs):
+        for (protocol, each, seed), outcome in workers.run((job, partial(run, *job)) for job in missing):
             if error := outcome.exception():
-                failures.append(progress.report_failure(name, error))
+                failures[protocol.env].append(progress.report_failure(f"{each.label} on {protocol.env}, seed {seed},", error))
             else:
                 folder.add(outcome.result())
             progress.update()

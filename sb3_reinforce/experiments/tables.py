@@ -3,8 +3,9 @@
 import csv
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from sb3_reinforce.experiments.aggregate import Interval, Overall
 from sb3_reinforce.experiments.runs import Run
 from sb3_reinforce.experiments.statistics import FEWEST_SEEDS, Summary
 
@@ -16,14 +17,11 @@ def score_text(score: float) -> str:
 
 
 def summary_rows(summaries: dict[str, Summary], reference: str, target: float | None) -> list[list[str]]:
-    rival = reference if len(reference) <= LONGEST_NAME_IN_HEADING else "the last"
-    rows = [["Algorithm", "Seeds", "Final return (IQM)", "95% interval", f"P(beats {rival})"]]
+    rows = [["Algorithm", "Seeds", "Final return (IQM)", "95% interval", _beats_heading(reference)]]
     if target is not None:
         rows[0] += [f"Reached {target:g}", "Steps to target", "Seconds to target"]
     for label, summary in summaries.items():
-        bounds = (
-            " to ".join(map(score_text, summary.interval)) if summary.interval else f"too few seeds (needs {FEWEST_SEEDS})"
-        )
+        bounds = _interval_text(summary.interval, score_text)
         beats = "-" if summary.beats_reference is None else f"{summary.beats_reference:.2f}"
         rows.append([label, str(summary.n_seeds), score_text(summary.final_return), bounds, beats])
         if target is not None:
@@ -33,13 +31,33 @@ def summary_rows(summaries: dict[str, Summary], reference: str, target: float | 
     return rows
 
 
+def overall_rows(overall: dict[str, Overall], reference: str) -> list[list[str]]:
+    two_places = "{:.2f}".format
+    rows = [["Algorithm", "Seeds", "Normalised score (IQM)", "95% interval", _beats_heading(reference), "95% interval of P"]]
+    for label, each in overall.items():
+        rows.append([label, str(len(each.scores)), two_places(each.iqm), _interval_text(each.interval, two_places)])
+        if each.improvement is None:
+            rows[-1] += ["-", "-"]
+        else:
+            rows[-1] += [two_places(each.improvement), _interval_text(each.improvement_interval, two_places)]
+    return rows
+
+
+def _beats_heading(reference: str) -> str:
+    return f"P(beats {reference if len(reference) <= LONGEST_NAME_IN_HEADING else 'the last'})"
+
+
+def _interval_text(interval: Interval, as_text: Callable[[float], str]) -> str:
+    return " to ".join(map(as_text, interval)) if interval else f"too few seeds (needs {FEWEST_SEEDS})"
+
+
 def aligned(rows: list[list[str]]) -> str:
     """The rows in columns, for a terminal. No label is wrapped or cut."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def results_csv(env_id: str, runs: Iterable[Run]) -> str:
+def results_csv(runs: Iterable[Run]) -> str:
     """A row for each evaluation."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -48,7 +66,7 @@ def results_csv(env_id: str, runs: Iterable[Run]) -> str:
         simulator = run.contender.settings.get("vec_env") or "gymnasium"
         for steps, seconds, score in zip(run.timesteps, run.seconds, run.returns, strict=True):
             writer.writerow(
-                [_as_text(env_id), _as_text(run.contender.label), run.seed, steps, round(seconds, 4), score, simulator]
+                [_as_text(run.env), _as_text(run.contender.label), run.seed, steps, round(seconds, 4), score, simulator]
             )
     return text.getvalue()
 

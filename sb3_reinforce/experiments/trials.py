@@ -9,9 +9,12 @@ import optuna
 from optuna.trial import TrialState
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 
+from sb3_reinforce.experiments import format_1
 from sb3_reinforce.experiments.contenders import Contender, parse_label, plain
-from sb3_reinforce.experiments.folder import identity, refuse_changes
-from sb3_reinforce.experiments.runs import Protocol, Run, run
+from sb3_reinforce.experiments.fingerprint import refuse_changed_env
+from sb3_reinforce.experiments.folder import refuse_changes
+from sb3_reinforce.experiments.protocol import Protocol
+from sb3_reinforce.experiments.runs import Run, run
 from sb3_reinforce.zoo.search import open_storage
 from sb3_reinforce.zoo.settings import Settings
 
@@ -33,9 +36,13 @@ class Search:
         has_begun = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING])
         if has_begun and stored.get("algo") == shipped.label:
             self.shipped = shipped.as_started(stored["settings"])
-        description = identity(protocol) | {"algo": shipped.label, "settings": self.shipped.settings}
+        description = protocol.identity() | {"env": protocol.env, "algo": shipped.label, "settings": self.shipped.settings}
+        fingerprint = protocol.fingerprint()
         if has_begun:
+            stored = format_1.study(stored, description)
             refuse_changes(f"The study {name}", stored, description)
+            refuse_changed_env(f"the study {name}", protocol.env, self.study.user_attrs.get("env", {}), fingerprint)
+        self.study.set_user_attr("env", fingerprint)
         self.study.set_user_attr("experiment", description)
 
     def n_missing(self, n_trials: int) -> int:
@@ -94,7 +101,7 @@ class Search:
 
 
 def _run_trial(protocol: Protocol, contender: Contender, seed: int, storage: str, study_name: str, trial_id: int) -> Run:
-    pruner = optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=protocol.n_timesteps // 3)
+    pruner = optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=int(protocol.evaluation_points()[-1]) // 3)
     study = optuna.load_study(study_name=study_name, storage=open_storage(storage), pruner=pruner)
     trial = optuna.Trial(study, trial_id)
     reported = study.get_trials(deepcopy=False)[trial.number].intermediate_values.copy()  # before an interruption

@@ -15,8 +15,9 @@ from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 from sb3_reinforce.arguments import check_name, count
 from sb3_reinforce.experiments import plots
 from sb3_reinforce.experiments.contenders import Contender, resolve
-from sb3_reinforce.experiments.folder import Folder, identity, open_folder
-from sb3_reinforce.experiments.runs import Protocol, Run
+from sb3_reinforce.experiments.folder import Folder, max_eval_steps_of, open_folder
+from sb3_reinforce.experiments.protocol import Protocol
+from sb3_reinforce.experiments.runs import Run
 from sb3_reinforce.experiments.schedule import ProgressBar, open_workers, run_missing
 from sb3_reinforce.experiments.statistics import interquartile_mean
 from sb3_reinforce.experiments.tables import aligned, score_text
@@ -82,10 +83,11 @@ def tune(
     :param storage: an Optuna URL; by default the SQLite file ``study.db`` in ``folder``
     """
     protocol = Protocol(env, n_timesteps, n_evaluations, eval_episodes, env_kwargs or {}, list(gym_packages), device)
+    protocol = replace(protocol, max_eval_steps=max_eval_steps_of(Path(folder)))
     protocol.check()
     for name, value in {"n_trials": n_trials, "n_finalists": n_finalists, "seeds": seeds}.items():
         count(1).check(name, value)
-    shipped = [resolve(label, env) for label in algos]
+    shipped = [resolve(label, env, env_kwargs=env_kwargs) for label in algos]
     if not shipped or len({contender.algo for contender in shipped}) < len(shipped):
         raise ValueError(f"algos must be a list of different algorithms, not {algos!r}")
     for contender in shipped:
@@ -98,9 +100,12 @@ def tune(
     if storage:
         optuna.get_all_study_names(open_storage(storage))  # a wrong URL fails here, before the folder is bound to it
     # The storage is noted without its user and password.
-    description = {"command": "tune", "storage": storage and storage.rpartition("@")[2].partition("?")[0]} | identity(protocol)
+    description = {
+        "command": "tune",
+        "storage": storage and storage.rpartition("@")[2].partition("?")[0],
+    } | protocol.identity()
     outputs = ["study.db", "search.png", *(f"{contender.algo}.yml" for contender in shipped)]
-    with open_workers(workers, scheduler) as pool, open_folder(Path(folder), description, outputs) as store:
+    with open_workers(workers, scheduler) as pool, open_folder(Path(folder), description, [protocol], outputs) as store:
         storage = storage or f"sqlite:///{store.path.resolve() / 'study.db'}"
         searches = [Search(protocol, contender, storage, sampler_seed, continuous) for contender in shipped]
         failures = _search(searches, n_trials, pool)
@@ -114,9 +119,10 @@ def tune(
                 ]
             else:
                 failures.append(_no_result(search))
-        store.check_settings(finalists)
-        failures += run_missing(protocol, finalists, range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + seeds), store, pool, "final")
-        tuning = Tuning({search.shipped.algo: search.study for search in searches}, _ranked(finalists, store), failures)
+        store.check_settings(env, finalists)
+        final_seeds = range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + seeds)
+        failures += run_missing([(protocol, finalists)], final_seeds, store, pool, "final")[env]
+        tuning = Tuning({search.shipped.algo: search.study for search in searches}, _ranked(env, finalists, store), failures)
 
         for algo, winner in tuning.winners.items():
             write_whole(store.path / f"{algo}.yml", _settings_file(protocol, winner))
@@ -145,10 +151,10 @@ def _merit(runs: list[Run]) -> tuple[float, float]:
     return float(interquartile_mean([run.returns[-1] for run in runs])), fmean(fmean(run.returns) for run in runs)
 
 
-def _ranked(finalists: list[Contender], store: Folder) -> dict[str, list[list[Run]]]:
+def _ranked(env_id: str, finalists: list[Contender], store: Folder) -> dict[str, list[list[Run]]]:
     """Settings that failed on a seed rank below those that did not."""
     finals: dict[str, list[list[Run]]] = {}
-    all_runs = filter(None, (store.runs_of(contender.label) for contender in finalists))
+    all_runs = filter(None, (store.runs_of(env_id, contender.label) for contender in finalists))
     for runs in sorted(all_runs, key=lambda runs: (len(runs), _merit(runs)), reverse=True):
         finals.setdefault(runs[0].contender.algo, []).append(runs)
     return {contender.algo: finals[contender.algo] for contender in finalists if contender.algo in finals}

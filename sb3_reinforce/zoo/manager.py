@@ -14,11 +14,13 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from sb3_reinforce.envs.lean import LeanVecEnv
 from sb3_reinforce.envs.vector import make_vector_env
+from sb3_reinforce.zoo.env_settings import fitted_to_env
+from sb3_reinforce.zoo.evaluation import MAX_EVAL_STEPS
 from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
-from sb3_reinforce.zoo.settings import Settings, checked, find_entry, with_schedules
+from sb3_reinforce.zoo.settings import Settings, checked, find_entry, shipped_entry, with_schedules
 
-# An evaluation episode is stopped here if the env has no time limit of its own, since a greedy policy may never end it.
-EVALUATION_TIME_LIMIT = 10_000
+# ALE takes no seed from 2**31, and each env of a vector adds its index to the seed.
+N_SEEDS = 2**31 - 2**20
 
 
 def statistics_file(model_file: str | Path) -> Path:
@@ -31,17 +33,22 @@ class Manager(ExperimentManager):
     """Takes the arguments of ``ExperimentManager``."""
 
     vec_env: str | None = None
+    max_eval_steps = MAX_EVAL_STEPS
+    #: The time limit that was added to the evaluation envs, if they have none of their own.
+    cut_at: int | None = None
 
     def __init__(self, *args: Any, config: str | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.config = config or str(hyperparams_file(self.algo))
-        self.limits_evaluation = self.algo in OUR_ALGOS
+        self.has_own_file = bool(config)
+        self.seed %= N_SEEDS
         if self.algo in OUR_ALGOS and self.vec_env_class is DummyVecEnv:
             self.vec_env_class = LeanVecEnv
 
     def find_settings(self) -> Settings:
         """The env's entry, then the trial's values, then ``-params``."""
-        name, entry = find_entry(self.config, self.env_name.gym_id)
+        env_id = self.env_name.gym_id
+        name, entry = find_entry(self.config, env_id) if self.has_own_file else shipped_entry(self.algo, env_id)
         print(f"Settings: entry {name} of {self.config}")
         settings = checked(self.algo, entry, self.config)
         if self.trial_id is not None:
@@ -54,7 +61,7 @@ class Manager(ExperimentManager):
         return settings | checked(self.algo, self.custom_hyperparams or {}, "-params")
 
     def read_hyperparameters(self) -> tuple[Settings, Settings]:
-        settings: Settings = {"policy": "MlpPolicy"} | self.find_settings()
+        settings = fitted_to_env(self.algo, self.find_settings(), self.env_name.gym_id, self.env_kwargs)
         if self.n_timesteps > 0:
             settings.setdefault("n_timesteps", self.n_timesteps)
         elif "n_timesteps" not in settings:
@@ -107,8 +114,10 @@ class Manager(ExperimentManager):
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
         no_log = no_log or self.optimize_hyperparameters
         env_id = self.env_name.gym_id
-        if eval_env and self.limits_evaluation and gym.spec(env_id).max_episode_steps is None and not self._is_atari:
-            self.eval_env_kwargs = {"max_episode_steps": EVALUATION_TIME_LIMIT} | self.eval_env_kwargs
+        has_limit = gym.spec(env_id).max_episode_steps or "max_episode_steps" in self.eval_env_kwargs or self._is_atari
+        if eval_env and not has_limit:
+            self.cut_at = self.max_eval_steps
+            self.eval_env_kwargs = self.eval_env_kwargs | {"max_episode_steps": self.cut_at}
         if eval_env or self.vec_env is None:
             return super().create_envs(n_envs, eval_env, no_log)
 

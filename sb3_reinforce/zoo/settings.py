@@ -13,7 +13,7 @@ from rl_zoo3.exp_manager import ExperimentManager
 from stable_baselines3.common.utils import LinearSchedule
 
 from sb3_reinforce.arguments import NONE, check_arguments, check_name, count, one_of
-from sb3_reinforce.zoo.registration import OUR_ALGOS
+from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
 from sb3_reinforce.zoo.typed_text import parse_value, read_yaml
 
 Settings: TypeAlias = dict[str, Any]
@@ -60,6 +60,14 @@ def find_entry(config: str | Path, env_id: str, earlier_versions: bool = False) 
         if key in entries:
             return key, deepcopy(entries[key])
     raise ValueError(f"{config}: no entry for {env_id} and no 'default' entry; it has {', '.join(map(str, entries))}")
+
+
+def shipped_entry(algo: str, env_id: str, earlier_versions: bool = False) -> tuple[str, Settings]:
+    """As ``find_entry``, in the file that is shipped for ``algo``."""
+    key, entry = find_entry(hyperparams_file(algo), env_id, earlier_versions)
+    if key == "default" and entry.get("policy") == "MlpPolicy":
+        del entry["policy"]  # it was not chosen for this env's observations
+    return key, entry
 
 
 def checked(algo: str, settings: Settings, origin: str) -> Settings:

@@ -36,7 +36,7 @@ def cluster(tmp_path_factory):
             (root / str(index)).mkdir()
             local_only = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             command = [sys.executable, "-m", "dask", *arguments, *local_only]
-            environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+            environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
             processes.append(subprocess.Popen(command, cwd=root / str(index), env=environment, stderr=subprocess.DEVNULL))
         with distributed.Client(address, timeout=90, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=90)

@@ -44,6 +44,7 @@ def test_the_page_is_whole_and_fits_a_desktop_and_a_phone(browser, tmp_path):
         target=20,
         n_evaluations=2,
         gym_packages=["toy_envs"],
+        env_kwargs={"trouble": "raise"},
     )
     alone = shutil.copy(tmp_path / "out/report.html", tmp_path)
     for width, is_landscape in [(1280, True), (360, False)]:

@@ -9,14 +9,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
+import command_envs  # noqa: F401
 import pytest
 from filelock import FileLock
-from stable_baselines3 import PPO
 
 from sb3_reinforce.experiments import compare
 from sb3_reinforce.experiments.contenders import Contender, parse_label, resolve
-from sb3_reinforce.experiments.runs import Protocol, Referee, Run, run
+from sb3_reinforce.experiments.runs import Run
 from sb3_reinforce.experiments.statistics import summarize
 from sb3_reinforce.experiments.tables import results_csv
 from sb3_reinforce.zoo import register
@@ -81,8 +80,9 @@ def test_more_seeds_and_algorithms_add_and_other_settings_are_refused(cli):
     assert rows()[:2] == first
     assert len(rows()) == 8
     before = files()
-    for flags, named in [("reinforce -n 700", "n_timesteps"), ("reinforce --env Acrobot-v1", "env"), ("", "reinforce too")]:
+    for flags, named in [("reinforce -n 700", "n_timesteps"), ("", "reinforce too")]:
         assert named in cli(f"{line} {flags}", status=1).err
+    assert "env CartPole-v1 too" in cli(line.replace("CartPole", "Acrobot"), status=1).err
     assert "command" in cli(f"tune --env CartPole-v1 --algos reinforce {SMALL}", status=1).err
     with FileLock("out/.lock"):
         assert "Another command" in cli(f"{line} reinforce", status=1).err
@@ -149,7 +149,7 @@ def test_ctrl_c_loses_only_the_run_in_progress(cli):
     Path("switch").touch()
     stopped = subprocess.run(
         [sys.executable, "-m", "sb3_reinforce", *line.split()],
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)},
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
         start_new_session=True,
         capture_output=True,
         text=True,
@@ -176,39 +176,10 @@ def test_a_full_disk_leaves_finished_results_whole(cli, monkeypatch, seeds):
     assert files() == before
 
 
-@pytest.mark.parametrize(("budget", "n_updates"), [(100, 0), (128, 1), (200, 1)])
-def test_a_run_stops_at_the_budget_with_the_updates_due_by_then(monkeypatch, budget, n_updates):
-    updates, evaluate = [], Referee._evaluate
-    monkeypatch.setattr(PPO, "train", lambda self: updates.append(self.num_timesteps))
-    monkeypatch.setattr(Referee, "_evaluate", lambda self: updates.append(self.model.num_timesteps) or evaluate(self))
-    result = run(Protocol("CartPole-v1", budget, 1, 1), resolve("ppo:n_envs=1,n_steps=128", "CartPole-v1"), 0)
-    assert result.timesteps == [budget]
-    assert updates[:-1] == [128] * n_updates
-    assert updates[-1] <= budget + 1
-
-
-def test_evaluation_has_the_models_statistics_and_stops_the_clock(monkeypatch):
-    def evaluate(model, env, *_):
-        np.testing.assert_array_equal(env.obs_rms.mean, model.env.obs_rms.mean)
-        assert not env.training
-        assert min(env.venv._seeds) > 2**32
-        clock[0] += 1000
-        return 1.0, 0.0
-
-    clock = [0]
-    monkeypatch.setattr("sb3_reinforce.experiments.runs.evaluate_policy", evaluate)
-    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
-    assert run(Protocol("CartPole-v1", 100, 2, 1), resolve("reinforce:normalize=true", "CartPole-v1"), 0).seconds == [0, 0]
-
-
-def test_evaluation_does_not_change_training():
-    contender = resolve("reinforce", "CartPole-v1")
-    assert len({run(Protocol("CartPole-v1", 1200, points, 3), contender, 0).returns[-1] for points in (1, 4)}) == 1
-
-
 def runs_ending_at(*finals, label="a"):
     return [
-        Run(Contender(label, "ppo", {}, ""), seed, [10, 20], [1.0, 2.0], [0.0, final]) for seed, final in enumerate(finals)
+        Run(Contender(label, "ppo", {}, ""), seed, [10, 20], [1.0, 2.0], [0.0, final], env="-1-v0")
+        for seed, final in enumerate(finals)
     ]
 
 
@@ -222,5 +193,87 @@ def test_statistics():
 
 
 def test_names_stay_text_in_the_csv():
-    _, row, _ = csv.reader(io.StringIO(results_csv("-1-v0", runs_ending_at(-3, label='=a,"b"'))))
+    _, row, _ = csv.reader(io.StringIO(results_csv(runs_ending_at(-3, label='=a,"b"'))))
     assert row[:2] == ["'-1-v0", '\'=a,"b"']
+
+
+def test_envs_add_to_a_folder_and_get_a_summary(cli):
+    line = f"{CARTPOLE} --algos reinforce reinforce:learning_rate=0 --seeds 1 -n 40"
+    assert "All" not in cli(line).out
+    first = rows()
+    out = cli(f"{line} --env FrozenLake-v1 --target 20 1").out
+    assert rows()[:4] == first
+    assert [row["env"] for row in rows()] == ["CartPole-v1"] * 4 + ["FrozenLake-v1"] * 4
+    for text in ["Reached 20", "Reached 1 ", "All 2 envs", "Normalised score (IQM)", "counts as 0"]:
+        assert text in out
+    assert Path("out/profile.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_budget_of_seconds(tmp_path):
+    found = compare(["CartPole-v1"], ["a2c:defaults"], None, tmp_path, seconds=0.1, seeds=1, n_evaluations=2, eval_episodes=1)
+    [result] = found.by_env["CartPole-v1"].runs["a2c:defaults"]
+    assert result.seconds == [0.05, 0.1]
+    assert "--seconds 0.1" in (tmp_path / "report.html").read_text()
+    with pytest.raises(ValueError, match=r"seconds 0\.1, not 0\.2"):
+        compare("CartPole-v1", ["a2c:defaults"], None, tmp_path, seconds=0.2, n_evaluations=2, eval_episodes=1)
+
+
+@pytest.mark.parametrize(
+    ("label", "env_id", "settings"),
+    [
+        ("ppo:defaults", "CartPole-v1", {"policy": "MlpPolicy"}),
+        ("ppo:gamma=0.9,defaults", "CartPole-v1", {"policy": "MlpPolicy", "gamma": 0.9}),
+        ("ppo_lstm:defaults", "SeesDict-v0", {"policy": "MultiInputLstmPolicy"}),
+        ("reinforce", "SeesDict-v0", {"policy": "MultiInputPolicy"}),
+        ("reinforce", "SeesImage-v0", {"policy": "CnnPolicy"}),
+        ("reinforce:policy=MlpPolicy", "SeesImage-v0", {"policy": "MlpPolicy"}),
+    ],
+)
+def test_defaults_have_only_the_policy_that_the_space_asks_for(label, env_id, settings):
+
+    assert resolve(label, env_id).settings == settings
+
+
+def test_a_cut_episode_is_told(cli):
+    out = cli(f"compare --env Walk-v0 --gym-packages command_envs --algos a2c {SMALL} -n 10 --seeds 1 --max-eval-steps 50").out
+    for text in (out, Path("out/report.html").read_text()):
+        assert "4 evaluation episode(s) were cut at 50 steps" in text
+
+
+def test_one_table_never_ranks_different_envs(cli):
+    Path("mine.yml").write_text("default:\n  env_kwargs: {sutton_barto_reward: true}\n")
+    line = f"{CARTPOLE} -n 20 --seeds 1 --algos reinforce:conf=mine.yml"
+    assert "different envs" in cli(f"{line} a2c", status=1).err
+    cli(f"{line} a2c:conf=mine.yml")
+    assert max(float(row["mean_return"]) for row in rows()) <= 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("reward * 1", "reward * 9", "code of my_env was edited"),
+        ("steps=5", "steps=6", "time limit was 5 and is 6"),
+        ("Discrete(2)", "Discrete(1)", "action space was Discrete(2) and is Discrete(1)"),
+        ("# a comment", "# another comment", None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+def test_a_changed_env_is_refused(cli, monkeypatch, old, new, named):
+    source = """import gymnasium as gym  # a comment
+class Mine(gym.RewardWrapper):
+    def reward(self, reward): return reward * 1
+def make():
+    env = Mine(gym.make("CartPole-v1").unwrapped)
+    env.action_space = gym.spaces.Discrete(2)
+    return env
+gym.register("Mine-v0", make, max_episode_steps=5)
+"""
+    line = f"compare --env Mine-v0 --gym-packages my_env --algos reinforce {SMALL} -n 10 --seeds 1"
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr("sb3_reinforce.experiments.comparison.write_outputs", lambda *_: None)
+    for text, status in [(source, 0), (source.replace(old, new), 1 if named else 0)]:
+        Path("my_env.py").write_text(text)
+        sys.modules.pop("my_env", None)
+        error = cli(line, status).err
+    assert named in error if named else "changed" not in error

@@ -9,7 +9,9 @@ from rl_zoo3 import ALGOS
 
 from sb3_reinforce.experiments import tune
 from sb3_reinforce.experiments.contenders import Contender
-from sb3_reinforce.experiments.runs import Protocol, RunManager
+from sb3_reinforce.experiments.protocol import Protocol
+from sb3_reinforce.experiments.runs import RunManager
+from sb3_reinforce.zoo.evaluation import Scores
 
 SMALL = "-n 400 --n-evaluations 2 --eval-episodes 2 --n-finalists 1 --seeds 1 -f out"
 FRAGILE = f"tune --env Fragile-v0 --gym-packages toy_envs --algos reinforce --n-trials 3 {SMALL} --env-kwargs"
@@ -80,7 +82,7 @@ def test_training_from_the_file_builds_the_model_of_the_trial(cli, monkeypatch, 
 
 def test_a_poor_trial_is_pruned(cli, monkeypatch):
     scores = iter(range(100, 0, -1))
-    monkeypatch.setattr("sb3_reinforce.experiments.runs.evaluate_policy", lambda *_: (next(scores), 0))
+    monkeypatch.setattr("sb3_reinforce.experiments.runs.evaluate", lambda *_: Scores([next(scores)]))
     cli(f"tune --env CartPole-v1 --algos reinforce {SMALL} --n-trials 5")
     assert [trial.state for trial in trials()] == [TrialState.COMPLETE] * 4 + [TrialState.PRUNED]
     assert list(trials()[4].intermediate_values) == [200]
