@@ -1,5 +1,6 @@
 """Runs jobs in worker processes, on this machine or on a Dask cluster. A job has a process to itself and one thread."""
 
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -7,12 +8,13 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from itertools import islice
 from typing import Any, Self, TypeVar
 
 import cloudpickle
 import torch as th
+from loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from sb3_reinforce.support.resources import torch_threads
@@ -26,7 +28,9 @@ _ONE_JOB_AT_A_TIME = threading.Lock()
 class Workers(ABC):
     """A pool that is closed, running jobs and all, when its ``with`` block ends."""
 
-    def run(self, jobs: Iterable[tuple[Key, Callable[[], Any]]]) -> Iterator[tuple[Key, Future]]:
+    def run(
+        self, jobs: Iterable[tuple[Key, Callable[[], Any]]], each_second: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[Key, Future]]:
         """Yield each job's key and outcome as it ends. A job is taken from ``jobs`` only when a worker is free."""
         waiting, running = iter(jobs), dict[Future, Key]()
         while True:
@@ -34,6 +38,7 @@ class Workers(ABC):
                 running[self._submit(cloudpickle.dumps(job))] = key
             if not running:
                 return
+            each_second()
             for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future
 
@@ -72,9 +77,7 @@ class LocalWorkers(Workers):
 
     def __exit__(self, *_: object) -> None:
         for pool in self._pools.values():
-            for process in pool._processes.values():
-                process.kill()
-            pool.shutdown()
+            pool.shutdown(kill_workers=True)
 
 
 class DaskWorkers(Workers):
@@ -99,9 +102,9 @@ class DaskWorkers(Workers):
 
 
 def _new_pool() -> ProcessPoolExecutor:
-    # A fork skips seconds of imports, but it is unsafe on other systems and beside CUDA.
+    # A fork skips seconds of imports and knows the envs that the caller registered. It is unsafe off Linux and beside CUDA.
     method = "fork" if sys.platform == "linux" and not th.cuda.is_available() else "spawn"
-    return ProcessPoolExecutor(1, multiprocessing.get_context(method), initializer=_follow_parent)
+    return ProcessPoolExecutor(1, context=multiprocessing.get_context(method), initializer=_follow_parent)
 
 
 def _follow_parent() -> None:
@@ -111,10 +114,12 @@ def _follow_parent() -> None:
         parent.join()
         os._exit(1)
 
+    faulthandler.enable(2)  # else loky does it on ``sys.stderr``, which in a notebook is no file
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with, args=(multiprocessing.parent_process(),), daemon=True).start()
 
 
 def _call(job: bytes) -> Any:
+    multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may start no process
     with _ONE_JOB_AT_A_TIME, torch_threads(1), threadpool_limits(1):
         return cloudpickle.loads(job)()
