@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import yaml
 
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text that is pasted from a web page
+# Far beyond any real file. Aliases count as what they stand for.
+MOST_LEVELS, MOST_VALUES = 30, 100_000
 
 
 def parse_value(text: str) -> Any:
@@ -16,12 +19,43 @@ def parse_value(text: str) -> Any:
     text = text.strip()
     try:
         return WORDS[text.lower()] if text.lower() in WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text
+
+
+def parse_pairs(
+    pairs: Iterable[str], origin: str, separator: str = ":", read: Callable[[str], Any] = parse_value
+) -> dict[str, Any]:
+    """``key:value`` pairs as a dict, or a ``ValueError`` that names ``origin`` and the bad pair."""
+    parsed = {}
+    for pair in pairs:
+        key, found, text = (piece.strip() for piece in pair.partition(separator))
+        if not (key and found):
+            raise ValueError(f"{origin}: expected key{separator}value, not {pair!r}")
+        if key in parsed:
+            raise ValueError(f"{origin}: {key} is given twice")
+        parsed[key] = read(text)
+    return parsed
 
 
 class _Loader(yaml.SafeLoader):
     """Reads ``3e-4``, ``064`` and ``None`` as meant, and refuses a key that is given twice."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Refuse a value that holds itself, or that aliases blow up, before it is built."""
+        waiting, n_values = [(node, 0)], 0
+        while waiting:
+            inner, level = waiting.pop()
+            n_values += 1
+            if level > MOST_LEVELS:
+                raise yaml.MarkedYAMLError(problem="nested too deeply, or within itself", problem_mark=inner.start_mark)
+            if n_values > MOST_VALUES:
+                raise ValueError(f"more than {MOST_VALUES:,} values, once its aliases are filled in")
+            if isinstance(inner, yaml.MappingNode):
+                waiting += [(child, level + 1) for pair in inner.value for child in pair]
+            elif isinstance(inner, yaml.SequenceNode):
+                waiting += [(child, level + 1) for child in inner.value]
+        return super().construct_document(node)
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -54,5 +88,7 @@ def read_yaml(path: Path) -> Any:
         raise ValueError(f"{path}{line}: {', '.join(filter(None, [error.context, error.problem]))}") from error
     except yaml.YAMLError as error:
         raise ValueError(f"{path}: not a text file in UTF-8: {str(error).splitlines()[0]}") from error
+    except RecursionError as error:
+        raise ValueError(f"{path}: nested too deeply") from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error

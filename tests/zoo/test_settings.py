@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sb3_reinforce.zoo import hyperparams_file, register
 from sb3_reinforce.zoo.registration import OUR_ALGOS
 from sb3_reinforce.zoo.settings import checked, find_entry
-from sb3_reinforce.zoo.typed_text import parse_value, read_yaml
+from sb3_reinforce.zoo.typed_text import parse_pairs, parse_value, read_yaml
 
 register()
 
@@ -96,3 +96,23 @@ def test_a_printed_value_reads_back(value):
 @pytest.mark.parametrize("algo", OUR_ALGOS)
 def test_the_stock_zoo_reads_our_files_as_we_do(algo):
     assert yaml.safe_load(hyperparams_file(algo).read_bytes()) == read_yaml(hyperparams_file(algo))
+
+
+BOMB = "x-0: &a0 [1,1,1,1,1,1,1,1,1,1]\n" + "".join(f"x-{i}: &a{i} [{','.join([f'*a{i - 1}'] * 10)}]\n" for i in range(1, 12))
+MERGES = "x-0: &a0 {a: 1}\n" + "".join(f"x-{i}: &a{i} {{<<: [*a{i - 1}, *a{i - 1}, *a{i - 1}]}}\n" for i in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    ("head", "value"),
+    [("", "&a [*a]"), ("", "&a {b: *a}"), ("", "[" * 3000 + "]" * 3000), (BOMB, "*a11"), (MERGES, "*a39")],
+    ids=["list in itself", "dict in itself", "deep", "aliases", "merges"],
+)
+def test_yaml_that_would_blow_up_gets_a_short_line(head, value, tmp_path):
+    with pytest.raises(ValueError, match=r"file\.yml.*(nested too deeply|more than 100,000 values)") as caught:
+        read(tmp_path / "file.yml", f"{head}default:\n  gamma: {value}\n".encode())
+    assert len(str(caught.value)) < len(str(tmp_path)) + 100
+
+
+@given(st.dictionaries(st.from_regex("[a-z_]+", fullmatch=True), st.integers() | st.text() | st.lists(st.booleans())))
+def test_printed_pairs_read_back(settings):
+    assert parse_pairs([f"{key}:{value!r}" for key, value in settings.items()], "flag") == settings
