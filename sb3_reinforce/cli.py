@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from sb3_reinforce import __version__
+from sb3_reinforce.support.passwords import without_passwords_of
 
 ZOO_COMMANDS = {
     "train": "train a model, or search for its settings with -optimize",
@@ -29,6 +30,8 @@ EXTRAS = {
     "distributed": "cluster",
     "psycopg": "cluster",
 }
+# Packages that only one of the zoo's flags needs.
+OPTIONAL_PACKAGES = {"optunahub", "cmaes"}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -53,12 +56,14 @@ def main(argv: list[str] | None = None) -> int:
 
         run_zoo_command(command, argv[1:])
     except KeyboardInterrupt:
-        print("Stopped." + " Finished runs are kept: the same command goes on." * (command in OUR_COMMANDS), file=sys.stderr)
+        print("Stopped.", file=sys.stderr)
+        if command in OUR_COMMANDS:
+            print("Finished runs are kept: the same command goes on.", file=sys.stderr)
         return 130
     except Exception as error:
         if os.environ.get("SB3_REINFORCE_TRACEBACK") or not _is_about_input(error):
             raise
-        print(f"sb3-reinforce {command}: {_one_line(error)}", file=sys.stderr)
+        print(f"sb3-reinforce {command}: {without_passwords_of(argv, _one_line(error))}", file=sys.stderr)
         return 1
     return 0
 
@@ -77,6 +82,8 @@ def _one_line(error: Exception) -> str:
         for word, extra in EXTRAS.items():
             if word in f"{message} {error.__cause__}".lower():
                 return f"{word} is missing. Install the {extra!r} extra: pip install '.[{extra}]' in sb3-reinforce's folder"
+    if isinstance(error, ModuleNotFoundError) and error.name in OPTIONAL_PACKAGES:
+        return f"{error.name} is missing. Install it: pip install {error.name}"
     return message
 
 
@@ -86,16 +93,16 @@ def _run_experiment(command: str, argv: list[str]) -> int:
     import optuna
 
     from sb3_reinforce import experiments
-    from sb3_reinforce.zoo.typed_text import parse_value
+    from sb3_reinforce.zoo.typed_text import parse_pairs
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     if "env_kwargs" in arguments:
-        arguments["env_kwargs"] = {key: parse_value(text) for key, text in arguments["env_kwargs"]}
+        arguments["env_kwargs"] = parse_pairs(arguments["env_kwargs"], "--env-kwargs")
     result = getattr(experiments, command)(**arguments)
     print(f"{result}\n\nResults are in {arguments['folder']}")
     for failure in result.failures:
         print(failure, file=sys.stderr)
-    return int(bool(result.failures))
+    return 1 if result.failures else 0
 
 
 def _experiment_parser(command: str) -> argparse.ArgumentParser:
@@ -104,15 +111,11 @@ def _experiment_parser(command: str) -> argparse.ArgumentParser:
         f"sb3-reinforce {command}", description=OUR_COMMANDS[command], argument_default=argparse.SUPPRESS
     )
     add: Any = parser.add_argument
-    if command == "tune":
-        add("--env", required=True, help="a registered env")
-        add("-n", "--n-timesteps", type=whole_number, required=True, help="the step budget of each run")
-    else:
-        add("--env", nargs="+", action="extend", required=True, help="registered envs")
-        add("-n", "--n-timesteps", type=whole_number, default=None, help="the step budget of each run")
-        add("--seconds", type=float, help="a budget of training time, in place of -n")
-        add("--max-eval-steps", type=whole_number, help="where evaluation episodes are cut on an env with no time limit")
-    add("--algos", nargs="+", required=True, help="zoo names, with optional overrides: ppo:defaults reinforce:gamma=0.98")
+    several = {"nargs": "+", "action": "extend"}
+    add("--env", **several, required=True, help="registered envs")
+    add("--algos", **several, required=True, help="zoo names, with optional overrides: ppo:defaults reinforce:gamma=0.98")
+    add("-n", "--n-timesteps", type=whole_number, default=None, help="the step budget of each run")
+    add("--seconds", type=float, help="a budget of training time, in place of -n")
     add("-f", "--folder", required=True, help="where the results go; the same command goes on from what is there")
     if command == "tune":
         add("--n-trials", type=whole_number, help="trials for each algorithm")
@@ -123,14 +126,17 @@ def _experiment_parser(command: str) -> argparse.ArgumentParser:
     else:
         add("--seeds", type=whole_number, help="how many seeds")
         add("--first-seed", type=whole_number, help="the first of them")
-        add("--target", nargs="+", type=float, help="the return to reach on each env, in place of its threshold")
+        add("--target", **several, type=float, help="the return to reach on each env, in place of its threshold")
         add("--tuned", metavar="FOLDER", help="use the winners that tune wrote there")
     add("--n-evaluations", type=whole_number, help="at how many points a run is scored")
     add("--eval-episodes", type=whole_number, help="episodes in each evaluation")
+    add("--max-eval-steps", type=whole_number, help="where they are cut on an env with no time limit")
+    add("--keep-models", action="store_true", help="save each run's final model under FOLDER/models, for enjoy")
+    add("-tb", "--tensorboard-log", metavar="DIR", help="write each run's TensorBoard log there")
     add("--workers", type=whole_number, help="local processes")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of local processes")
-    add("--gym-packages", nargs="+", metavar="MODULE", help="modules to import, which register envs")
-    add("--env-kwargs", nargs="+", type=key_and_value, metavar="KEY:VALUE", help="arguments for the env")
+    add("--gym-packages", **several, metavar="MODULE", help="modules to import, which register envs")
+    add("--env-kwargs", **several, metavar="KEY:VALUE", help="arguments for the env")
     add("--device", help="the torch device of every run")
     return parser
 
@@ -140,8 +146,3 @@ def whole_number(text: str) -> int:
     if not float(text).is_integer():
         raise ValueError(text)
     return int(float(text))
-
-
-def key_and_value(text: str) -> tuple[str, str]:
-    key, value = text.split(":", 1)
-    return key, value

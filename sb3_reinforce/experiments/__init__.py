@@ -2,6 +2,6 @@
 
 from sb3_reinforce.experiments.comparison import compare
 from sb3_reinforce.experiments.results import Comparison, Comparisons
-from sb3_reinforce.experiments.tuning import Tuning, tune
+from sb3_reinforce.experiments.tuning import Tuning, Tunings, tune
 
-__all__ = ["Comparison", "Comparisons", "Tuning", "compare", "tune"]
+__all__ = ["Comparison", "Comparisons", "Tuning", "Tunings", "compare", "tune"]

@@ -11,8 +11,9 @@ import gymnasium as gym
 
 from sb3_reinforce.arguments import count, number
 from sb3_reinforce.experiments.aggregate import aggregate
-from sb3_reinforce.experiments.contenders import Contender, resolve, shared_env_kwargs
+from sb3_reinforce.experiments.contenders import field_on
 from sb3_reinforce.experiments.folder import Folder, max_eval_steps_of, open_folder
+from sb3_reinforce.experiments.keeping import Keep
 from sb3_reinforce.experiments.protocol import Protocol, names_of
 from sb3_reinforce.experiments.report import OUTPUTS, write_outputs
 from sb3_reinforce.experiments.results import Comparison, Comparisons, cut_notes
@@ -34,6 +35,8 @@ def compare(
     n_evaluations: int = 20,
     eval_episodes: int = 10,
     max_eval_steps: int | None = None,
+    keep_models: bool = False,
+    tensorboard_log: str | Path | None = None,
     workers: int = 1,
     scheduler: str | None = None,
     gym_packages: Sequence[str] = (),
@@ -52,6 +55,8 @@ def compare(
     :param n_evaluations: at how many evenly spaced points a run is scored
     :param eval_episodes: episodes in each evaluation
     :param max_eval_steps: where they are cut on an env with no time limit; by default 100,000, or as the folder was begun
+    :param keep_models: save each run's final model under ``folder/models``, for ``enjoy``
+    :param tensorboard_log: a folder for each run's TensorBoard log
     :param workers: local processes
     :param scheduler: the address of a Dask scheduler, to use in place of local processes
     :param gym_packages: modules to import, which register envs
@@ -68,12 +73,13 @@ def compare(
     common = Protocol(
         "", n_timesteps, n_evaluations, eval_episodes, env_kwargs or {}, list(gym_packages), device, seconds, max_eval_steps
     )
-    fields = [_field(replace(common, env=env_id), labels, Path(tuned) if tuned else None) for env_id in env_ids]
+    fields = [field_on(replace(common, env=env_id), labels, Path(tuned) if tuned else None) for env_id in env_ids]
     targets = _targets(env_ids, target)
+    keep = Keep.asked(folder, keep_models, tensorboard_log)
 
     description = {"command": "compare", "first_seed": first_seed} | common.identity()
     protocols = [protocol for protocol, _ in fields]
-    with open_workers(workers, scheduler) as pool, open_folder(Path(folder), description, protocols, OUTPUTS) as store:
+    with open_workers(workers, scheduler, device) as pool, open_folder(Path(folder), description, protocols, OUTPUTS) as store:
         if left_out := sorted({label for _, label, _ in store.runs}.difference(labels)):
             raise ValueError(
                 f"{folder} holds results of {left_out[0]} too: name it among the algorithms, or use another folder"
@@ -81,7 +87,7 @@ def compare(
         for protocol, contenders in fields:
             contenders[:] = [store.as_started(protocol.env, contender) for contender in contenders]
             store.check_settings(protocol.env, contenders)
-        failures = run_missing(fields, range(first_seed, first_seed + seeds), store, pool, "compare")
+        failures = run_missing(fields, range(first_seed, first_seed + seeds), store, pool, keep, "compare")
         found = _comparisons(store, labels, targets, failures, max_eval_steps)
         if store.runs:
             n_seeds = max(seeds, *(seed - first_seed + 1 for _, _, seed in store.runs))
@@ -89,15 +95,6 @@ def compare(
             flags |= {"--target": None if target is None else list(targets.values()), "-f": folder}
             write_outputs(store.path, common, found, _command(common, flags))
     return found.by_env[env] if isinstance(env, str) else found
-
-
-def _field(protocol: Protocol, labels: list[str], tuned: Path | None) -> tuple[Protocol, list[Contender]]:
-    """One env's protocol, and the contenders on it."""
-    protocol.check()
-    contenders = [resolve(label, protocol.env, tuned, protocol.env_kwargs) for label in labels]
-    if tuned and not any((tuned / f"{contender.algo}.yml").is_file() for contender in contenders):
-        raise ValueError(f"{tuned} has no tuned settings for these algorithms, such as {contenders[0].algo}.yml")
-    return replace(protocol, env_kwargs=protocol.env_kwargs or shared_env_kwargs(contenders)), contenders
 
 
 def _targets(env_ids: list[str], target: float | Sequence[float] | None) -> dict[str, float | None]:

@@ -1,6 +1,7 @@
 """Turns ``reinforce:baseline=mean`` into an algorithm with all its settings, checked before any work."""
 
 import ast
+import json
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,10 +11,11 @@ from rl_zoo3 import ALGOS
 from torch import nn
 
 from sb3_reinforce.arguments import check_name
+from sb3_reinforce.experiments.protocol import Protocol
 from sb3_reinforce.zoo.env_settings import fitted_to_env
 from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
 from sb3_reinforce.zoo.settings import EVALUATED_KEYS, Settings, checked, find_entry, shipped_entry
-from sb3_reinforce.zoo.typed_text import parse_value
+from sb3_reinforce.zoo.typed_text import parse_pairs
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,18 @@ class Contender:
             return self
         print(f"{self.label}: the shipped settings have changed; this experiment keeps its earlier ones", file=sys.stderr)
         return replace(self, settings=settings, source=f"{self.source}, as it was when the experiment began")
+
+
+#: One env's protocol, and the contenders on it.
+Field = tuple[Protocol, list[Contender]]
+
+
+def field_on(protocol: Protocol, labels: list[str], tuned: Path | None = None) -> Field:
+    protocol.check()
+    contenders = [resolve(label, protocol.env, tuned, protocol.env_kwargs) for label in labels]
+    if tuned and not any((tuned / f"{contender.algo}.yml").is_file() for contender in contenders):
+        raise ValueError(f"{tuned} has no tuned settings for these algorithms, such as {contenders[0].algo}.yml")
+    return replace(protocol, env_kwargs=protocol.env_kwargs or _shared_env_kwargs(contenders)), contenders
 
 
 def resolve(label: str, env_id: str, tuned: Path | None = None, env_kwargs: dict[str, Any] | None = None) -> Contender:
@@ -72,7 +86,7 @@ def _entry(algo: str, env_id: str, config: str | Path | None) -> tuple[Settings,
     return checked(algo, entry, name), f"entry {key} of {name}{remark}"
 
 
-def shared_env_kwargs(contenders: list[Contender]) -> dict[str, Any]:
+def _shared_env_kwargs(contenders: list[Contender]) -> dict[str, Any]:
     """The ``env_kwargs`` among the contenders' settings. One table must not rank runs on different envs."""
     first, *others = (contender.settings.get("env_kwargs") or {} for contender in contenders)
     for contender, own in zip(contenders[1:], others, strict=True):
@@ -87,26 +101,24 @@ def shared_env_kwargs(contenders: list[Contender]) -> dict[str, Any]:
 def parse_label(label: str) -> tuple[str, Settings]:
     algo, _, text = label.partition(":")
     check_name("algorithm", algo, ALGOS)
-    overrides: Settings = {}
-    for pair in _split_outside_brackets(text):
-        if pair.strip() == "defaults":
-            pair = "defaults=True"
-        key, equals, value = (piece.strip() for piece in pair.partition("="))
-        if not equals:
-            raise ValueError(f"{label}: expected key=value, not {pair!r}")
-        if key in overrides:
-            raise ValueError(f"{label}: {key} is given twice")
-        overrides[key] = parse_value(value)
-        if key in EVALUATED_KEYS and isinstance(overrides[key], str) and not _is_data(value):
+    pairs = ["defaults=True" if pair.strip() == "defaults" else pair for pair in _split_outside_brackets(text)]
+    overrides = parse_pairs(pairs, label, separator="=")
+    for key, value in overrides.items():
+        if key in EVALUATED_KEYS and isinstance(value, str) and not _is_data(value):
             raise ValueError(f"{label}: {key} may hold only literals, dict(...) and names like nn.ReLU")
     return algo, overrides
 
 
 def plain(settings: Settings) -> Settings:
     """``settings`` as YAML and JSON can hold them: what holds a class becomes the zoo's text for it."""
-    return {
-        key: _source(value) if key in EVALUATED_KEYS and isinstance(value, dict) else value for key, value in settings.items()
-    }
+    stored = {}
+    for key, value in settings.items():
+        stored[key] = _source(value) if key in EVALUATED_KEYS and isinstance(value, dict) else value
+        try:
+            json.dumps(stored[key])
+        except TypeError as error:
+            raise ValueError(f"Cannot store {key} with the results: give it as data, such as a number or a name") from error
+    return stored
 
 
 def _source(value: Any) -> str:

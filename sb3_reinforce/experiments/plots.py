@@ -88,7 +88,7 @@ def draw_curve(axes: Axes, positions: list[int] | np.ndarray, runs: list[Run], c
 def search(studies: dict[str, optuna.Study]) -> bytes:
     """For each study, the history of its trials and which parameters mattered."""
     figure = Figure(figsize=(11, 3.6 * len(studies)), layout="constrained")
-    for (algo, study), (history, importance) in zip(
+    for (name, study), (history, importance) in zip(
         studies.items(), figure.subplots(len(studies), 2, squeeze=False), strict=True
     ):
         complete = study.get_trials(states=[TrialState.COMPLETE])
@@ -99,10 +99,10 @@ def search(studies: dict[str, optuna.Study]) -> bytes:
             [trial.number for trial in pruned], [trial.value for trial in pruned], marker="x", c="grey", label="pruned"
         )
         history.step(numbers, np.maximum.accumulate(np.array(values)), where="post", color="C1", label="best so far")
-        history.set(title=f"{algo}: history", xlabel="Trial", ylabel="Last return")
+        history.set(title=f"{name}: history", xlabel="Trial", ylabel="Last return")
         history.xaxis.set_major_locator(MaxNLocator(integer=True))
         history.legend()
-        importance.set(title=f"{algo}: which parameters mattered", xlabel="Share of importance (PED-ANOVA)")
+        importance.set(title=f"{name}: which parameters mattered", xlabel="Share of importance (PED-ANOVA)")
         if len(set(values)) > 1:
             shares = get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
             importance.barh(list(shares)[::-1], list(shares.values())[::-1])

@@ -6,24 +6,24 @@ import io
 import math
 import platform
 import sys
-import tempfile
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from pathlib import Path
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import Logger, configure
 from stable_baselines3.common.utils import set_random_seed
-from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_reinforce.envs.lean import LeanVecEnv
 from sb3_reinforce.experiments.contenders import Contender
 from sb3_reinforce.experiments.protocol import Protocol
 from sb3_reinforce.experiments.referee import RunOver, StepReferee, TimeReferee
+from sb3_reinforce.zoo.divergence import Diverged, noting_divergence
 from sb3_reinforce.zoo.evaluation import evaluate
 from sb3_reinforce.zoo.manager import Manager
 from sb3_reinforce.zoo.registration import register_with_packages
-from sb3_reinforce.zoo.settings import Settings
 
 # Far above the seeds of training, so that no evaluation episode is seen there, and below the 2**31 that ALE takes.
 FIRST_EVALUATION_SEED = 2**30
@@ -49,59 +49,73 @@ class Run:
     n_cut: int = 0
 
 
-def run(protocol: Protocol, contender: Contender, seed: int, goes_on: Callable[[Run], bool] = lambda _: True) -> Run:
-    """Train and score one contender on one seed. ``goes_on`` is asked after each evaluation."""
+def run(
+    protocol: Protocol,
+    contender: Contender,
+    seed: int,
+    goes_on: Callable[[Run], bool] = lambda _: True,
+    models: Path | None = None,
+    logs: Path | None = None,
+) -> Run:
+    """Train and score one contender on one seed.
+
+    :param goes_on: is asked after each evaluation
+    :param models: where to save the final model, as ``train`` would
+    :param logs: where to write TensorBoard's log
+    """
     register_with_packages(protocol.gym_packages)
     versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
     result = Run(contender, seed, versions=versions, env=protocol.env)
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        manager = RunManager(protocol, contender, seed, folder)
-        set_random_seed(manager.seed)
-        built = manager.setup_experiment()
-        assert built is not None
-        with contextlib.closing(built[0].env):  # type: ignore[type-var]
-            _train(built[0], manager, protocol, result, goes_on)
+    manager = _manager(protocol, contender.algo, seed, models)
+    set_random_seed(manager.seed)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        model = manager.build(contender.settings, keeps_files=models is not None)
+        stack.callback(model.env.close)  # type: ignore[union-attr]
+        model.set_logger(configure(str(logs), ["tensorboard"]) if logs else Logger(None, []))
+        stack.callback(model.logger.close)
+        _train(model, manager, protocol, result, goes_on, log_interval=1 if logs else sys.maxsize)
+        if models:
+            manager.save_trained_model(model)
     return result
 
 
-class RunManager(Manager):
-    """Builds the model from settings in memory, exactly as ``train`` does from a file."""
-
-    def __init__(self, protocol: Protocol, contender: Contender, seed: int, folder: str) -> None:
-        super().__init__(
-            argparse.Namespace(),
-            contender.algo,
-            protocol.env,
-            folder,
-            n_timesteps=protocol.n_timesteps or ENDLESS,
-            env_kwargs=deepcopy(protocol.env_kwargs),
-            seed=seed,
-            device=protocol.device,
-            eval_freq=-1,
-            verbose=0,
-        )
-        self.contender, self.max_eval_steps = contender, protocol.max_eval_steps
-
-    def find_settings(self) -> Settings:
-        return deepcopy(self.contender.settings)
-
-    def create_evaluation_envs(self, n_episodes: int) -> VecEnv:
-        self.vec_env_class = LeanVecEnv
-        return self.create_envs(max(n for n in range(1, MOST_EVALUATION_ENVS + 1) if n_episodes % n == 0), eval_env=True)
+def _manager(protocol: Protocol, algo: str, seed: int, models: Path | None) -> Manager:
+    manager = Manager(
+        argparse.Namespace(algo=algo, env=protocol.env, env_kwargs=protocol.env_kwargs, seed=seed),  # ``enjoy`` reads them
+        algo,
+        protocol.env,
+        str(models),
+        n_timesteps=protocol.n_timesteps or ENDLESS,
+        env_kwargs=deepcopy(protocol.env_kwargs),
+        seed=seed,
+        device=protocol.device,
+        verbose=0,
+    )
+    manager.max_eval_steps = protocol.max_eval_steps
+    return manager
 
 
-def _train(model: BaseAlgorithm, manager: RunManager, protocol: Protocol, result: Run, goes_on: Callable[[Run], bool]) -> None:
+def _train(
+    model: BaseAlgorithm, manager: Manager, protocol: Protocol, result: Run, goes_on: Callable[[Run], bool], log_interval: int
+) -> None:
     def score(steps: int, seconds: float) -> bool:
         env.seed(FIRST_EVALUATION_SEED + MOST_EVALUATION_ENVS * (result.seed % 10**8))
         scores = evaluate(model, env, protocol.eval_episodes, manager.deterministic_eval, manager.cut_at)
         if not math.isfinite(scores.mean):
-            raise ValueError(f"An evaluation returned {scores.mean}")
+            raise Diverged(f"An evaluation returned {scores.mean}")
         result.timesteps.append(steps)
         result.seconds.append(seconds)
         result.returns.append(scores.mean)
         result.n_cut += scores.n_cut
+        model.logger.record("eval/mean_reward", scores.mean)
+        model.logger.dump(steps)
         return goes_on(result)
 
+    # As many envs as share the episodes evenly.
+    n_envs = max(n for n in range(1, MOST_EVALUATION_ENVS + 1) if protocol.eval_episodes % n == 0)
+    manager.vec_env_class = LeanVecEnv
+    env = manager.create_envs(n_envs, eval_env=True)
     referee = (TimeReferee if protocol.seconds else StepReferee)(protocol.evaluation_points(), score)
-    with contextlib.closing(manager.create_evaluation_envs(protocol.eval_episodes)) as env, contextlib.suppress(RunOver):
-        model.learn(manager.n_timesteps, [*manager.callbacks, referee], log_interval=sys.maxsize)
+    with contextlib.closing(env), contextlib.suppress(RunOver), noting_divergence(model):
+        model.learn(manager.n_timesteps, [*manager.callbacks, referee], log_interval=log_interval)

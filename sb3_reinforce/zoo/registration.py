@@ -6,6 +6,7 @@ from pathlib import Path
 
 import rl_zoo3
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
+from sb3_contrib import MaskablePPO
 
 from sb3_reinforce import REINFORCE, NaturalREINFORCE
 from sb3_reinforce.zoo import search_spaces
@@ -14,12 +15,14 @@ OUR_ALGOS: dict[str, type[REINFORCE]] = {"reinforce": REINFORCE, "natural_reinfo
 
 
 def register() -> None:
-    """Make ``reinforce`` and ``natural_reinforce`` known to the zoo, with their search spaces. It may be repeated."""
-    rl_zoo3.ALGOS.update(OUR_ALGOS)
+    """Make our algorithms and ``ppo_mask`` known to the zoo, with their search spaces. It may be repeated."""
+    rl_zoo3.ALGOS.update(OUR_ALGOS, ppo_mask=MaskablePPO)
     HYPERPARAMS_SAMPLER.update(
         reinforce=search_spaces.sample_reinforce, natural_reinforce=search_spaces.sample_natural_reinforce
     )
     HYPERPARAMS_CONVERTER.update(dict.fromkeys(OUR_ALGOS, search_spaces.convert))
+    HYPERPARAMS_SAMPLER["ppo_mask"] = HYPERPARAMS_SAMPLER["ppo"]
+    HYPERPARAMS_CONVERTER["ppo_mask"] = HYPERPARAMS_CONVERTER["ppo"]
 
 
 def register_with_packages(gym_packages: Iterable[str]) -> None:
@@ -30,8 +33,8 @@ def register_with_packages(gym_packages: Iterable[str]) -> None:
 
 
 def hyperparams_file(algo: str) -> Path:
-    """The settings shipped for ``algo``: ours for our algorithms, and the zoo's for the others."""
+    """The settings shipped for ``algo``: ours for our algorithms, and the zoo's for the others. ``ppo_mask`` has PPO's."""
     package = Path(__file__).parents[1] if algo in OUR_ALGOS else Path(rl_zoo3.__file__).parent
     # A wheel has the folder inside the package, and a checkout beside it.
     root = package if (package / "hyperparams").is_dir() else package.parent
-    return root / "hyperparams" / f"{algo}.yml"
+    return root / "hyperparams" / ("ppo.yml" if algo == "ppo_mask" else f"{algo}.yml")

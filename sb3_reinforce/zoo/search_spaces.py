@@ -26,6 +26,8 @@ def _sample_shared(trial: optuna.Trial, n_actions: int, n_envs: int, batch_steps
     fewest, most = (max(1, steps // n_envs) for steps in batch_steps)
     trial.suggest_int("n_steps", fewest, most, log=True)
     trial.suggest_float("one_minus_gamma", 1e-3, 0.08, log=True)
+    trial.suggest_categorical("undiscounted", [False, True])
+    trial.suggest_categorical("baseline", ["value", "leave_one_out", "mean"])
     trial.suggest_float("vf_learning_rate", 3e-4, 2e-2, log=True)
     trial.suggest_int("n_critic_updates", 1, 10, log=True)
     trial.suggest_categorical("net_arch", list(NET_ARCHS))
@@ -45,4 +47,6 @@ def convert(sampled_params: dict[str, Any]) -> dict[str, Any]:
     if "log_std_init" in settings:
         policy_kwargs["log_std_init"] = settings.pop("log_std_init")
     gamma = 1 - settings.pop("one_minus_gamma")
+    if settings.pop("undiscounted", False):  # older trials have not drawn it
+        gamma = 1.0
     return settings | {"gamma": gamma, "policy_kwargs": policy_kwargs}

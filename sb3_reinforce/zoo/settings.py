@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 from gymnasium.envs.registration import get_env_id, parse_env_id
 from rl_zoo3 import ALGOS
 from rl_zoo3.exp_manager import ExperimentManager
-from stable_baselines3.common.utils import LinearSchedule
 
 from sb3_reinforce.arguments import NONE, check_arguments, check_name, count, one_of
 from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
+from sb3_reinforce.zoo.schedules import schedule_of, with_schedules
 from sb3_reinforce.zoo.typed_text import parse_value, read_yaml
 
 Settings: TypeAlias = dict[str, Any]
@@ -30,7 +30,6 @@ SET_BY_FLAGS = {"self", "env", "seed", "verbose", "device", "tensorboard_log", "
 # The zoo runs ``eval`` on these if they are text.
 EVALUATED_KEYS = {"policy_kwargs", "normalize", "monitor_kwargs", "replay_buffer_class", "replay_buffer_kwargs"}
 SCHEDULED_KEYS = {"learning_rate", "clip_range", "clip_range_vf", "delta_std"}
-OUR_SCHEDULED_KEYS = {"learning_rate", "vf_learning_rate", "target_kl"}
 
 
 def find_entry(config: str | Path, env_id: str, earlier_versions: bool = False) -> tuple[str, Settings]:
@@ -95,20 +94,11 @@ def checked(algo: str, settings: Settings, origin: str) -> Settings:
     return settings
 
 
-def with_schedules(settings: Settings) -> Settings:
-    """Turn ``lin_0.01`` into SB3's own linear schedule, which loads without the zoo."""
-    starts = {key: _linear_start(settings.get(key)) for key in OUR_SCHEDULED_KEYS}
-    return settings | {key: LinearSchedule(start, 0.0, 1.0) for key, start in starts.items() if start is not None}
-
-
-def _linear_start(value: Any) -> float | None:
-    start = parse_value(value.removeprefix("lin_")) if isinstance(value, str) and value.startswith("lin_") else None
-    return float(start) if isinstance(start, int | float) and start >= 0 else None
-
-
 def _as_meant(key: str, value: Any) -> Any:
     if isinstance(value, str) and key not in EVALUATED_KEYS:
         value = parse_value(value)
+    if key == "policy" and isinstance(value, type):  # the zoo takes a class only by its name
+        return f"{value.__module__}.{value.__qualname__}"
     if key == "policy_kwargs" and isinstance(value, dict) and "net_arch" in value:
         return value | {"net_arch": _whole_numbers(value["net_arch"])}
     return value if isinstance(value, dict) else _whole_numbers(value)
@@ -125,6 +115,6 @@ def _whole_numbers(value: Any) -> Any:
 
 def _check_text(key: str, value: Any, parameter: inspect.Parameter) -> None:
     """Refuse text where another library's algorithm wants a number or a flag, and would fail in mid-run or not at all."""
-    is_schedule = key in SCHEDULED_KEYS and _linear_start(value) is not None
+    is_schedule = key in SCHEDULED_KEYS and schedule_of(value) is not None
     if isinstance(value, str) and isinstance(parameter.default, int | float) and not is_schedule:
         raise ValueError(f"{key} must be a value like {parameter.default!r}, not {value!r}")

@@ -7,8 +7,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from pathlib import Path
 
+import command_envs  # noqa: F401
 import optuna
 import pytest
 from optuna.trial import TrialState
@@ -36,7 +39,7 @@ def cluster(tmp_path_factory):
             (root / str(index)).mkdir()
             local_only = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             command = [sys.executable, "-m", "dask", *arguments, *local_only]
-            environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[1:3]))}
             processes.append(subprocess.Popen(command, cwd=root / str(index), env=environment, stderr=subprocess.DEVNULL))
         with distributed.Client(address, timeout=90, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=90)
@@ -76,10 +79,11 @@ def test_compare_gives_the_same_returns_as_locally(cli, cluster):
         return [(row["algo"], row["seed"], row["mean_return"]) for row in rows]
 
     line = f"compare {FRAGILE} --algos reinforce a2c --seeds 2"
-    cli(f"{line} -f remote {cluster} on_seed:1")
+    cli(f"{line} -f remote --keep-models {cluster} on_seed:1")
     cli(f"{line} -f local")
     assert len(returns("remote")) == 8
     assert returns("remote") == returns("local")
+    assert len(list(Path("remote/models").rglob("*.zip"))) == 4
 
 
 def test_tune_keeps_its_study_in_postgresql(cli, postgresql, cluster):
@@ -89,3 +93,32 @@ def test_tune_keeps_its_study_in_postgresql(cli, postgresql, cluster):
     assert len({trial.params["learning_rate"] for trial in trials}) == 4
     assert Path("out/reinforce.yml").exists()
     assert "secret" not in Path("out/experiment.json").read_text()
+
+
+def test_the_password_is_in_no_file_and_no_output(cli, postgresql):
+    train = f"train --algo reinforce --env CartPole-v1 -n 10 --storage {postgresql}"
+    outputs = [
+        cli(f"{train} -optimize --n-trials 1"),
+        cli(f"{train} -optimize --n-trials 1 --study-name mine"),
+        cli(f"{train} --trial-id 0 --study-name mine"),
+        cli(f"{train}_absent -optimize", status=1),
+    ]
+    assert "secret" not in f"{outputs} {optuna.load_study(study_name='mine', storage=postgresql).user_attrs}"
+    assert [path for path in Path().rglob("*.*") if path.is_file() and b"secret" in path.read_bytes()] == []
+
+
+def test_no_connection_is_held_while_a_trial_trains(cli, postgresql):
+    psycopg, counts = pytest.importorskip("psycopg"), []
+
+    def count_and_drop_connections():
+        while not Path("started").exists():
+            time.sleep(0.02)
+        with psycopg.connect(postgresql.replace("+psycopg", ""), autocommit=True) as connection:
+            others = "from pg_stat_activity where backend_type = 'client backend' and pid <> pg_backend_pid()"
+            counts.append(connection.execute(f"select count(pg_terminate_backend(pid)) {others}").fetchone()[0])
+        Path("hold").unlink()
+
+    Path("hold").touch()
+    threading.Thread(target=count_and_drop_connections, daemon=True).start()
+    cli(f"tune --env Gated-v0 --algos reinforce -n 10 --n-trials 2 --seeds 1 --n-evaluations 1 -f out --storage {postgresql}")
+    assert counts == [0]

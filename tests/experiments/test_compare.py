@@ -149,7 +149,7 @@ def test_ctrl_c_loses_only_the_run_in_progress(cli):
     Path("switch").touch()
     stopped = subprocess.run(
         [sys.executable, "-m", "sb3_reinforce", *line.split()],
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[1:3]))},
         start_new_session=True,
         capture_output=True,
         text=True,
@@ -277,3 +277,17 @@ gym.register("Mine-v0", make, max_episode_steps=5)
         sys.modules.pop("my_env", None)
         error = cli(line, status).err
     assert named in error if named else "changed" not in error
+
+
+def test_kept_models_open_in_enjoy_and_logs_in_tensorboard(cli):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    line = "compare --env Walk-v0 --gym-packages command_envs --env-kwargs length:7 --seconds 0.1 --n-evaluations 2 -f out"
+    line += " --algos reinforce a2c:defaults,normalize=true"
+    cli(f"{line} --seeds 1")
+    assert "2 finished run(s) kept no model" in cli(f"{line} --seeds 2 --keep-models -tb board").err
+    for folder, algo in zip(sorted(Path("out/models").iterdir()), ["a2c", "reinforce"], strict=True):
+        assert "Episode Reward: 7.00" in cli(f"enjoy --algo {algo} --env Walk-v0 -f {folder}/seed_1 --no-render -n 7").out
+    log = EventAccumulator("board/Walk-v0/reinforce/seed_1").Reload()
+    assert [event.value for event in log.Scalars("eval/mean_reward")] == [7, 7]
+    assert "rollout/ep_rew_mean" in log.Tags()["scalars"]

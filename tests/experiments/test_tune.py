@@ -8,9 +8,7 @@ from optuna.trial import TrialState
 from rl_zoo3 import ALGOS
 
 from sb3_reinforce.experiments import tune
-from sb3_reinforce.experiments.contenders import Contender
-from sb3_reinforce.experiments.protocol import Protocol
-from sb3_reinforce.experiments.runs import RunManager
+from sb3_reinforce.zoo import tuned_model
 from sb3_reinforce.zoo.evaluation import Scores
 
 SMALL = "-n 400 --n-evaluations 2 --eval-episodes 2 --n-finalists 1 --seeds 1 -f out"
@@ -33,7 +31,7 @@ def test_more_trials_add_distinct_ones_and_compare_takes_the_winner(cli):
     assert (out.count("winner"), out.count("shipped")) == (1, 1)
     assert Path("out/search.png").read_bytes().startswith(b"\x89PNG")
     assert "n_timesteps" in cli(f"{line} -n 500", status=1).err
-    assert "algo" in cli(f"{line} --algos reinforce", status=1).err
+    assert "algo" in cli(line.replace(":n_critic_updates=3", ""), status=1).err
     assert "out/reinforce.yml" in cli("compare --env CartPole-v1 --algos reinforce --tuned out --seeds 1 -n 20 -f after").out
 
 
@@ -64,8 +62,8 @@ def test_training_from_the_file_builds_the_model_of_the_trial(cli, monkeypatch, 
         eval_episodes=1,
         env_kwargs={"g": 3.0},
     )
-    trial = Contender("trial", algo, found.studies[algo].trials[0].user_attrs["settings"], "")
-    in_trial, _ = RunManager(Protocol("Pendulum-v1", 20, 1, 1, {"g": 3.0}), trial, 7, "scratch").setup_experiment()
+    settings = found.studies[algo].trials[0].user_attrs["settings"]
+    in_trial = tuned_model(algo, "Pendulum-v1", seed=7, device="cpu", env_kwargs={"g": 3.0}, **settings)
 
     built = []
     monkeypatch.setattr(ALGOS[algo], "learn", lambda self, *_, **__: built.append(self))
@@ -76,7 +74,7 @@ def test_training_from_the_file_builds_the_model_of_the_trial(cli, monkeypatch, 
         return plain, str(model.policy), model.lr_schedule(0.5), model.env.gamma, model.env.get_attr("g")
 
     assert described(built[0]) == described(in_trial)
-    assert built[0].gamma == built[0].env.gamma == 1 - found.studies[algo].trials[0].params["one_minus_gamma"]
+    assert built[0].gamma == built[0].env.gamma == settings["gamma"]
     np.testing.assert_array_equal(built[0].policy.parameters_to_vector(), in_trial.policy.parameters_to_vector())
 
 
@@ -101,7 +99,7 @@ def test_a_failed_trial_is_reported_and_made_up_for(cli, trouble, n_in_study):
 
 def test_every_trial_pruned(cli):
     Path("switch").touch()
-    error = cli(f"{FRAGILE} trouble:nan --n-evaluations 1 --algos reinforce:n_steps=50", status=1).err
+    error = cli(f"{FRAGILE} trouble:nan --n-evaluations 1".replace("reinforce", "reinforce:n_steps=50"), status=1).err
     assert "Every trial of reinforce was pruned" in error
     assert "reward" in error
 
@@ -110,3 +108,23 @@ def test_every_trial_pruned(cli):
 def test_a_mistake_gets_one_line_before_any_work(cli, flags, named):
     assert named in cli(f"tune --env CartPole-v1 --algos ppo {SMALL} {flags}", status=1).err
     assert not Path("out").exists()
+
+
+def test_finalists_are_ranked_on_the_same_seeds(tmp_path):
+    small = {"n_finalists": 3, "n_evaluations": 1, "eval_episodes": 1}
+    tune("CartPole-v1", ["reinforce"], 50, tmp_path, n_trials=1, seeds=3, **small)
+    finals = tune("CartPole-v1", ["reinforce"], 50, tmp_path, n_trials=3, seeds=1, **small).finals["reinforce"]
+    assert [[run.seed for run in runs] for runs in finals] == [[2_000_000]] * 4
+    scores = [runs[0].returns[-1] for runs in finals]
+    assert scores == sorted(scores, reverse=True)
+
+
+def test_several_envs_under_a_budget_of_time_in_a_folder_of_any_name(cli):
+    folder = "why?a%20b {c}#é"
+    envs = "--env CartPole-v1 --env FrozenLake-v1"
+    cli(f"tune {envs} --algos reinforce --seconds 0.05 --n-trials 1 --seeds 1 --n-evaluations 2 -f '{folder}'")
+    assert [path.name for path in Path().iterdir()] == [folder]
+    assert Path(folder, "study.db").exists()
+    written = yaml.safe_load(Path(folder, "reinforce.yml").read_text())
+    assert list(written) == ["CartPole-v1", "FrozenLake-v1"]
+    assert all(0 < entry["n_timesteps"] < 10**6 for entry in written.values())

@@ -9,7 +9,7 @@ import numpy as np
 import optuna
 import pytest
 from rl_zoo3 import ALGOS
-from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
+from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_reinforce import REINFORCE, NaturalREINFORCE
 from sb3_reinforce.zoo import hyperparams_file, register
 from sb3_reinforce.zoo.registration import OUR_ALGOS
-from sb3_reinforce.zoo.search import open_storage
+from sb3_reinforce.zoo.storage import open_storage
 from sb3_reinforce.zoo.typed_text import read_yaml
 
 register()
@@ -113,19 +113,24 @@ def test_a_mistake_gets_one_line_and_leaves_no_run(cli, flags, named):
 
 
 def test_trial_0_is_loaded_and_vecnormalize_has_its_gamma(cli, monkeypatch):
-    gammas, build = [], VecNormalize.__init__
-    monkeypatch.setattr(
-        VecNormalize,
-        "__init__",
-        lambda self, venv, **kwargs: gammas.append(kwargs.get("gamma")) or build(self, venv, **kwargs),
-    )
+    def build_and_note(self, venv, **kwargs):
+        Path("gamma").write_text(str(kwargs.get("gamma")))
+        build(self, venv, **kwargs)
+
+    build = VecNormalize.__init__
+    monkeypatch.setattr(VecNormalize, "__init__", build_and_note)
     study = "--storage study.log --study-name mine -params normalize:True --eval-freq -1"
     cli(f"{TRAIN} -optimize --n-trials 1 {study}")
-    in_trial = gammas[-1]
+    in_trial = float(Path("gamma").read_text())
     cli(f"{TRAIN} --trial-id 0 {study}")
     params = optuna.load_study(study_name="mine", storage=open_storage("study.log")).trials[0].params
     assert trained().learning_rate == params["learning_rate"]
-    assert in_trial == gammas[-1] == trained().gamma == 1 - params["one_minus_gamma"]
+    assert (
+        in_trial
+        == float(Path("gamma").read_text())
+        == trained().gamma
+        == (1 if params["undiscounted"] else 1 - params["one_minus_gamma"])
+    )
 
 
 def test_searches_with_one_seed_try_distinct_trials_in_processes_too(cli):
@@ -143,13 +148,13 @@ def test_every_trial_pruned(cli):
 
 @pytest.mark.parametrize("algo", OUR_ALGOS)
 @pytest.mark.parametrize(("env_id", "n_actions", "n_envs"), [("CartPole-v1", 0, 1), ("Pendulum-v1", 1, 100)])
-def test_the_search_space_draws_only_what_the_constructor_takes(algo, env_id, n_actions, n_envs):
+def test_the_search_space_has_each_baseline_and_gamma_1_and_builds_models(algo, env_id, n_actions, n_envs):
     study, env = optuna.create_study(sampler=optuna.samplers.RandomSampler(0)), make_vec_env(env_id, n_envs)
-    for _ in range(15):
-        trial = study.ask()
-        settings = HYPERPARAMS_SAMPLER[algo](trial, n_actions, n_envs, {})
-        assert settings == HYPERPARAMS_CONVERTER[algo](trial.params)
-        assert ALGOS[algo]("MlpPolicy", env, **settings).gamma == settings["gamma"]
+    models = [
+        ALGOS[algo]("MlpPolicy", env, **HYPERPARAMS_SAMPLER[algo](study.ask(), n_actions, n_envs, {})) for _ in range(15)
+    ]
+    assert {model.baseline for model in models} == {"value", "leave_one_out", "mean"}
+    assert min(model.gamma for model in models) < 0.99 < max(model.gamma for model in models) == 1
 
 
 @pytest.mark.parametrize(
