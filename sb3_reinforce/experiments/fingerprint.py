@@ -2,10 +2,13 @@
 
 import ast
 import hashlib
+import importlib.util
 import inspect
 import re
 import sys
+import textwrap
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -28,7 +31,7 @@ def fingerprint(env: gym.Env, env_id: str, env_kwargs: dict[str, Any]) -> dict[s
         "action space": env.action_space,
     }
     for definition in [maker, *_classes(env)]:
-        facts |= _digest(definition)
+        _add_code(definition, facts)
     return {name: re.sub(r" at 0x[0-9a-fA-F]+", "", str(fact)) for name, fact in facts.items()}
 
 
@@ -46,16 +49,36 @@ def _classes(env: gym.Env) -> Iterator[type]:
         yield from _classes(env.env)
 
 
-def _digest(definition: Any) -> dict[str, str]:
-    """Of the module that holds a class or function, without comments and layout."""
+def _add_code(definition: Any, facts: dict[str, Any]) -> None:
+    """Add a digest of the definition's module, and of the user's modules that it imports."""
     module = inspect.getmodule(definition)
     if module is None or module.__name__.partition(".")[0] in UNWATCHED:
-        return {}
-    # A script also holds the call of ``compare``, which is edited to ask for more seeds.
-    in_script = module.__name__ == "__main__"
+        return
+    # Of a script, only the definition counts: it also holds the call of ``compare``, which is edited to ask for more seeds.
+    part = definition if module.__name__ == "__main__" else module
+    key = f"code of {part.__name__}"
+    if key in facts:
+        return
     try:
-        source = inspect.getsource(definition) if in_script else ast.unparse(ast.parse(inspect.getsource(module)))
-    except (OSError, TypeError):  # compiled, or typed at a prompt
-        return {}
-    name = definition.__qualname__ if in_script else module.__name__
-    return {f"code of {name}": hashlib.sha256(source.encode()).hexdigest()[:16]}
+        tree = ast.parse(textwrap.dedent(inspect.getsource(part)))
+    except (OSError, TypeError, SyntaxError):  # compiled, typed at a prompt, or a lambda in the middle of a statement
+        return
+    facts[key] = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16]  # without comments and layout
+    for name in _imported_names(tree, module):
+        imported = sys.modules.get(name)
+        if imported and not _is_installed(imported):
+            _add_code(imported, facts)
+
+
+def _imported_names(tree: ast.Module, module: ModuleType) -> Iterator[str]:
+    for statement in tree.body:
+        if isinstance(statement, ast.Import):
+            yield from (alias.name for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * statement.level + (statement.module or ""), module.__package__)
+            yield base
+            yield from (f"{base}.{alias.name}" for alias in statement.names)
+
+
+def _is_installed(module: ModuleType) -> bool:
+    return "-packages" in str(getattr(module, "__file__", ""))
