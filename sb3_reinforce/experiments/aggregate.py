@@ -39,7 +39,7 @@ def normalised_scores(runs_by_env: dict[str, dict[str, list[Run]]], label: str) 
     """The label's (seeds, envs) scores. Only seeds that finished on every env count, so that all envs weigh the same."""
     finals = [{run.seed: run.returns[-1] for run in runs.get(label, [])} for runs in runs_by_env.values()]
     seeds = sorted(set.intersection(*map(set, finals)))
-    scores = np.ones((len(seeds), len(finals)))  # where all runs tie, all are the best
+    scores = np.full((len(seeds), len(finals)), 0.5)  # stays on an env where all runs tie
     if seeds:
         for column, runs in enumerate(runs_by_env.values()):
             worst, best = score_range(runs)

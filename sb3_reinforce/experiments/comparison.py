@@ -119,8 +119,8 @@ def _comparisons(
             label: summarize(own, [] if label == reference else runs.get(reference, []), target) for label, own in runs.items()
         }
         by_env[env_id] = Comparison(runs, summaries, reference, target, failures[env_id], cut_notes(runs, max_eval_steps))
-    runs_by_env = {env_id: comparison.runs for env_id, comparison in by_env.items()}
-    return Comparisons(by_env, aggregate(runs_by_env, labels, reference) if len(by_env) > 1 else {}, reference)
+    runs_by_env = {env_id: comparison.runs for env_id, comparison in by_env.items() if comparison.runs}
+    return Comparisons(by_env, aggregate(runs_by_env, labels, reference) if len(runs_by_env) > 1 else {}, reference)
 
 
 def _command(protocol: Protocol, flags: dict[str, Any]) -> str:

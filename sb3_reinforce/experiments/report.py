@@ -43,16 +43,19 @@ def write_outputs(path: Path, protocol: Protocol, found: Comparisons, command: s
         parts={env_id: _part(comparison, curves[env_id]) for env_id, comparison in finished.items()},
         versions=sorted({", ".join(map(" ".join, run.versions.items())) for run in runs}),
         command=command,
+        score_text=score_text,
     )
     write_whole(path / "report.html", page)
 
 
 def _part(comparison: Comparison, curves: list[bytes]) -> dict[str, Any]:
     contenders = [runs[0].contender for runs in comparison.runs.values()]
+    worst, best = score_range(comparison.runs)
     return {
         "rows": comparison.rows(),
         "cuts": comparison.cuts,
-        "range": list(map(score_text, score_range(comparison.runs))),
+        "worst": worst,
+        "best": best,
         "curves": _as_text(curves),
         "contenders": [(each, yaml.safe_dump(each.settings, allow_unicode=True, width=200)) for each in contenders],
     }

@@ -44,13 +44,19 @@ class Comparisons:
     def failures(self) -> list[str]:
         return [failure for comparison in self.by_env.values() for failure in comparison.failures]
 
+    @property
+    def heading(self) -> str:
+        """Of the summary, which leaves out an env on which every run failed."""
+        n_finished = sum(bool(comparison.runs) for comparison in self.by_env.values())
+        return f"All {n_finished} envs" if n_finished == len(self.by_env) else f"The {n_finished} envs with results"
+
     def rows(self) -> list[list[str]]:
         return overall_rows(self.overall, self.reference)
 
     def __str__(self) -> str:
         parts = [f"{env_id}\n{comparison}" for env_id, comparison in self.by_env.items()]
         if self.overall:
-            parts.append(f"All {len(self.by_env)} envs\n{aligned(self.rows())}\n\n{NORMALISATION}")
+            parts.append(f"{self.heading}\n{aligned(self.rows())}\n\n{NORMALISATION}")
         return "\n\n".join(parts)
 
 

@@ -49,7 +49,7 @@ def test_seeds_are_drawn_within_each_env():
 def test_only_seeds_that_finished_on_every_env_count():
     found = overall({"X": {"a": [1, 2, 3], "b": [0]}, "Y": {"a": [5, 5]}})
     assert list(found) == ["a"]
-    assert found["a"].scores.tolist() == [[1 / 3, 1], [2 / 3, 1]]
+    assert found["a"].scores.tolist() == [[1 / 3, 0.5], [2 / 3, 0.5]]
     assert (found["a"].interval, found["a"].improvement) == (None, None)
 
 

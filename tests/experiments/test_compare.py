@@ -1,6 +1,7 @@
 import csv
 import errno
 import html
+import importlib
 import io
 import math
 import os
@@ -207,6 +208,8 @@ def test_envs_add_to_a_folder_and_get_a_summary(cli):
     for text in ["Reached 20", "Reached 1 ", "All 2 envs", "Normalised score (IQM)", "counts as 0"]:
         assert text in out
     assert Path("out/profile.png").read_bytes().startswith(b"\x89PNG")
+    broken = cli(f"{line} --env FrozenLake-v1 Blackjack-v1", status=1)  # no algorithm takes its Tuple
+    assert broken.out.partition("The 2 envs with results")[2] == out.partition("All 2 envs")[2]
 
 
 def test_a_budget_of_seconds(tmp_path):
@@ -254,12 +257,16 @@ def test_one_table_never_ranks_different_envs(cli):
         ("reward * 1", "reward * 9", "code of my_env was edited"),
         ("steps=5", "steps=6", "time limit was 5 and is 6"),
         ("Discrete(2)", "Discrete(1)", "action space was Discrete(2) and is Discrete(1)"),
+        ("FACTOR = 1", "FACTOR = 2", "code of my_physics was edited"),
         ("# a comment", "# another comment", None),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*Overriding environment")
 def test_a_changed_env_is_refused(cli, monkeypatch, old, new, named):
-    source = """import gymnasium as gym  # a comment
+    source = """FACTOR = 1
+---
+import gymnasium as gym  # a comment
+from my_physics import FACTOR
 class Mine(gym.RewardWrapper):
     def reward(self, reward): return reward * 1
 def make():
@@ -273,8 +280,10 @@ gym.register("Mine-v0", make, max_episode_steps=5)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr("sb3_reinforce.experiments.comparison.write_outputs", lambda *_: None)
     for text, status in [(source, 0), (source.replace(old, new), 1 if named else 0)]:
-        Path("my_env.py").write_text(text)
-        sys.modules.pop("my_env", None)
+        for name, code in zip(["my_physics", "my_env"], text.split("---"), strict=True):
+            Path(f"{name}.py").write_text(code)
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
         error = cli(line, status).err
     assert named in error if named else "changed" not in error
 

@@ -36,15 +36,15 @@ def browser():
 
 def test_the_page_is_whole_and_fits_a_desktop_and_a_phone(browser, tmp_path):
     compare(
-        "Fragile-v0",
+        ["Fragile-v0", "Walk-v0"],
         [LABEL, "reinforce"],
         200,
         tmp_path / "out",
         seeds=3,
-        target=20,
+        target=[20, 5],
         n_evaluations=2,
-        gym_packages=["toy_envs"],
-        env_kwargs={"trouble": "raise"},
+        gym_packages=["toy_envs", "command_envs"],
+        env_kwargs={"max_episode_steps": 20},
     )
     alone = shutil.copy(tmp_path / "out/report.html", tmp_path)
     for width, is_landscape in [(1280, True), (360, False)]:
@@ -53,10 +53,12 @@ def test_the_page_is_whole_and_fits_a_desktop_and_a_phone(browser, tmp_path):
         )
         browser.get(f"file://{alone}")
         assert browser.execute_script("return document.documentElement.scrollWidth") <= width
-        [picture] = browser.find_elements("tag name", "img")
-        assert (picture.get_property("naturalWidth") > picture.get_property("naturalHeight")) == is_landscape
-        assert picture.get_property("naturalWidth") > 0
-    assert [cell.text for cell in browser.find_elements("css selector", "tbody th")] == [LABEL, "reinforce"]
+        profile, *curves = browser.find_elements("tag name", "img")
+        assert (profile.get_property("naturalWidth") > 0, len(curves)) == (True, 2)
+        for picture in curves:
+            assert (picture.get_property("naturalWidth") > picture.get_property("naturalHeight") > 0) == is_landscape
+    assert [cell.text for cell in browser.find_elements("css selector", "tbody th")] == [LABEL, "reinforce"] * 3
+    browser.find_element("tag name", "summary").click()
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
-    for text in ["stable-baselines3 2.", "policy: MlpPolicy", "sb3-reinforce compare --env Fragile-v0"]:
+    for text in ["stable-baselines3 2.", "policy: MlpPolicy", "All 2 envs", "sb3-reinforce compare --env Fragile-v0 Walk-v0"]:
         assert text in browser.find_element("tag name", "body").text

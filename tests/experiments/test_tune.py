@@ -50,7 +50,8 @@ def test_the_winner_is_chosen_on_fresh_seeds(tmp_path):
 
 @pytest.mark.parametrize("algo", ["reinforce", "natural_reinforce", "ppo", "a2c", "trpo", "td3"])
 def test_training_from_the_file_builds_the_model_of_the_trial(cli, monkeypatch, algo):
-    monkeypatch.setattr("sb3_reinforce.experiments.tuning._merit", lambda runs: ("trial" in runs[0].contender.label, 0))
+    scores = iter(range(100))  # the trial's final comes last, and wins
+    monkeypatch.setattr("sb3_reinforce.experiments.runs.evaluate", lambda *_: Scores([next(scores)]))
     found = tune(
         "Pendulum-v1",
         [f"{algo}:normalize=true"],
