@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_reinforce.support.files import replacing
-from sb3_reinforce.zoo.evaluation import Scores, evaluate
+from sb3_reinforce.zoo.evaluation import Scores
 from sb3_reinforce.zoo.saving import own_statistics_file, save_model
 
 
@@ -31,35 +32,29 @@ class Checkpoints(BaseCallback):
 class Evaluations(BaseCallback):
     """Scores the model every so many calls, and keeps ``evaluations.npz`` and ``best_model.zip`` in ``folder``, if given.
 
-    :param how: the arguments of ``evaluate`` after the env
-    :param goes_on: gets the scores so far after each evaluation, and may stop the run
+    :param score: plays the model in ``env``
     """
 
-    def __init__(
-        self,
-        every: int,
-        env: VecEnv,
-        how: tuple[int, bool, int | None],
-        folder: Path | None,
-        goes_on: Callable[[list[Scores]], bool] = lambda _: True,
-    ) -> None:
+    def __init__(self, every: int, env: VecEnv, score: Callable[[BaseAlgorithm, VecEnv], Scores], folder: Path | None) -> None:
         super().__init__()
-        self.every, self.env, self.how, self.folder, self.goes_on = every, env, how, folder, goes_on
+        self.every, self.env, self.score, self.folder = every, env, score, folder
+        #: Gets the scores so far after each evaluation, and may stop the run.
+        self.goes_on: Callable[[list[Scores]], bool] = lambda _: True
         self.timesteps: list[int] = []
         self.history: list[Scores] = []
+        self.best_mean = -np.inf
 
     def _on_step(self) -> bool:
-        return self.n_calls % self.every != 0 or self.evaluate_now()
-
-    def evaluate_now(self) -> bool:
-        scores = evaluate(self.model, self.env, *self.how)
-        is_best = all(scores.mean > earlier.mean for earlier in self.history)
+        if self.n_calls % self.every:
+            return True
+        scores = self.score(self.model, self.env)
         self.timesteps.append(self.num_timesteps)
         self.history.append(scores)
         self._log(scores)
         if self.folder:
             self._save_history(self.folder)
-            if is_best:
+            if scores.mean > self.best_mean:
+                self.best_mean = scores.mean
                 print("New best mean reward!")
                 save_model(self.model, self.folder / "best_model.zip", own_statistics_file(self.folder / "best_model.zip"))
         return self.goes_on(self.history)

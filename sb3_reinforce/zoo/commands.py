@@ -4,9 +4,13 @@ import argparse
 import importlib
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import IO, Any
 
+from sb3_reinforce.support.files import replacing
 from sb3_reinforce.support.passwords import without_password
 from sb3_reinforce.zoo.flags import StoreSettings, once_for_each_env
 from sb3_reinforce.zoo.optimize import SearchingManager
@@ -56,11 +60,18 @@ def _plot(command: str, arguments: list[str]) -> None:
         importlib.import_module("rliable.library")
     except Exception:  # it fails beside pandas 3, and the zoo's plots go on without it only if it is absent
         sys.modules["rliable"] = None  # type: ignore[assignment]
+    script = getattr(importlib.import_module("rl_zoo3.plots"), command)
     try:
-        run_script(
-            getattr(importlib.import_module("rl_zoo3.plots"), command), command, lambda parser: parser.parse_args(arguments)
-        )
+        run_script(script, command, lambda parser: parser.parse_args(arguments), open=_open_whole)
     except ValueError as error:
         if command == "plot_from_file" and "min()" in str(error):
             raise ValueError("The zoo's plot needs two or more evaluated runs of each algorithm") from error
         raise
+
+
+@contextmanager
+def _open_whole(name: str, mode: str = "r") -> Iterator[IO]:
+    """``open`` for a ``with`` block, where what is written replaces the old file only once it is whole."""
+    place = replacing(Path(name)) if "w" in mode else nullcontext(Path(name))
+    with place as path, path.open(mode) as file:
+        yield file

@@ -5,6 +5,7 @@ import io
 import secrets
 import shutil
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from pprint import pprint
 from typing import Any
@@ -19,7 +20,7 @@ from sb3_reinforce.envs.vector import make_vector_env
 from sb3_reinforce.support.files import replacing, write_whole
 from sb3_reinforce.zoo.callbacks import Checkpoints, Evaluations
 from sb3_reinforce.zoo.env_settings import check_replayable, fitted_to_env
-from sb3_reinforce.zoo.evaluation import MAX_EVAL_STEPS
+from sb3_reinforce.zoo.evaluation import MAX_EVAL_STEPS, evaluate
 from sb3_reinforce.zoo.machine import check_device, usable_seed
 from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
 from sb3_reinforce.zoo.saving import as_yaml, find_statistics, new_run_folder, save_model
@@ -120,8 +121,8 @@ class Manager(OpenManager):
 
     def create_evaluations(self, every_n_steps: int, folder: Path | None) -> Evaluations:
         env = self.create_envs(self.n_eval_envs, eval_env=True)
-        how = (self.n_eval_episodes, self.deterministic_eval, self.cut_at)
-        return Evaluations(max(every_n_steps // self.n_envs, 1), env, how, folder)
+        score = partial(evaluate, n_episodes=self.n_eval_episodes, deterministic=self.deterministic_eval, cut_at=self.cut_at)
+        return Evaluations(max(every_n_steps // self.n_envs, 1), env, score, folder)
 
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
         no_log = no_log or not self.keeps_files
@@ -168,5 +169,5 @@ class Manager(OpenManager):
         print(f"Saving to {self.save_path}")
         save_model(model, Path(self.save_path, f"{self.env_name}.zip"), Path(self.params_path, "vecnormalize.pkl"))
         if self.save_replay_buffer and hasattr(model, "save_replay_buffer"):
-            with replacing(Path(self.save_path, "replay_buffer.pkl")) as partial:
-                model.save_replay_buffer(partial)
+            with replacing(Path(self.save_path, "replay_buffer.pkl")) as file:
+                model.save_replay_buffer(file)

@@ -70,14 +70,19 @@ class SearchingManager(Manager):
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         storage = self.storage or f"{self.log_path}study_{self.env_name}_{uuid.uuid4().hex[:8]}.log"
         study = search.open_study(storage, self.study_name)
+        if study.user_attrs.get("env_id", self.env_name.gym_id) != self.env_name.gym_id:
+            raise ValueError(f"The study {study.study_name} is of {study.user_attrs['env_id']}: use another --study-name")
+        study.set_user_attr("env_id", self.env_name.gym_id)
         if "command" not in study.user_attrs:
             study.set_user_attr("command", self.command)
         print(f"Study {study.study_name}. Sampler: {self.sampler} - Pruner: {self.pruner}")
 
         self.n_threads = th.get_num_threads() if self.n_jobs == 1 else max(1, self.args.num_threads)
         recipe = search.Recipe(self.objective, self._sampler_for, self.create_pruner(self.pruner))
-        has_total = self.max_total_trials is not None
-        share = search.Search(study, storage, recipe, self.max_total_trials if has_total else self.n_trials, has_total)  # type: ignore[arg-type]
+        if self.max_total_trials is None:
+            share = search.Search(study, storage, recipe, self.n_trials, counts_others=False)
+        else:
+            share = search.Search(study, storage, recipe, self.max_total_trials)
         errors = []
 
         def on_end(_: search.Search, number: int, error: BaseException | None) -> None:
@@ -97,28 +102,28 @@ class SearchingManager(Manager):
     def objective(self, trial: optuna.Trial) -> float:
         """Runs in a worker, on its own copy of this manager."""
         register_with_packages(self.args.gym_packages)
-        self.seed, self.verbose = self._seed_of(trial.number), self.verbose if self.verbose >= 2 else 0
+        self.seed = self._seed_of(trial.number)
+        if self.verbose < 2:  # as in the zoo, a trial is quiet
+            self.verbose = 0
         if self.vec_env_class is SubprocVecEnv:  # a forked worker cannot use its parent's fork server
             self.vec_env_kwargs = {"start_method": "spawn"}
         model = self.build(draw_settings(self.algo, trial, self.base_settings, self.is_continuous) | self.params())
         folder = Path(self.optimization_log_path, f"trial_{trial.number}") if self.optimization_log_path else None
         evaluations = self.create_evaluations(self.n_timesteps // self.n_evaluations, folder)
-        is_pruned = False
 
         def report(history: list[Scores]) -> bool:
-            nonlocal is_pruned
             if not math.isfinite(history[-1].mean):
                 raise Diverged(f"An evaluation returned {history[-1].mean}")
-            is_pruned = is_pruned or not search.goes_on(trial, history[-1].mean, len(history))
-            return not is_pruned
+            is_last = len(history) >= self.n_evaluations
+            if not search.goes_on(trial, history[-1].mean, len(history)) and not is_last:
+                raise optuna.TrialPruned
+            return not is_last  # or a large batch would go on beyond the budget
 
         evaluations.goes_on = report
         self.callbacks.append(evaluations)
         output = contextlib.redirect_stdout(sys.stdout if self.verbose else io.StringIO())
         with output, contextlib.closing(evaluations.env), torch_threads(self.n_threads), noting_divergence(model):
             self.learn(model)
-        if is_pruned:
-            raise optuna.TrialPruned
         if not evaluations.history:
             raise ValueError("Training ended before the first evaluation")
         return evaluations.history[-1].mean

@@ -112,3 +112,8 @@ def test_each_trial_goes_on_from_a_given_model(cli):
 def test_a_trial_may_start_processes(cli):
     cli(f"{OPTIMIZE} 1 --n-jobs 2 --vec-env subproc".replace("--env Gated-v0", "--env FrozenLake-v1"))
     assert states() == ["COMPLETE"]
+
+
+def test_two_envs_do_not_share_a_study(cli):
+    assert "is of Gated-v0" in cli(f"{OPTIMIZE} 1 --env FrozenLake-v1", status=1).err
+    assert states() == ["COMPLETE"]

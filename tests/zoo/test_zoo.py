@@ -142,7 +142,7 @@ def test_searches_with_one_seed_try_distinct_trials_in_processes_too(cli):
 
 def test_every_trial_pruned(cli):
     Path("switch").touch()
-    line = f"train --algo reinforce {FRAGILE} trouble:nan -n 900 -optimize --n-trials 2"
+    line = f"train --algo reinforce {FRAGILE} trouble:nan -n 900 -optimize --n-trials 2 -params n_steps:50"
     assert "Every one of the 2 trials was pruned" in cli(line, status=1).err
 
 
