@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv
@@ -21,7 +22,11 @@ class Player:
 
     def __init__(self, model: BaseAlgorithm, env: VecEnv) -> None:
         self.model, self.env = model, env
-        self.needs_masks = isinstance(model, MaskablePPO) or getattr(model, "uses_env_masks", False)
+        # Our classes read a mask that is in the observation by themselves.
+        is_in_observation = isinstance(env.observation_space, spaces.Dict) and "action_mask" in env.observation_space.spaces
+        self.needs_masks = isinstance(model, MaskablePPO) or (
+            getattr(model, "uses_env_masks", False) and not is_in_observation
+        )
 
     def predict(self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False) -> Any:
         masks = {"action_masks": get_action_masks(self.env)} if self.needs_masks else {}

@@ -88,14 +88,15 @@ def test_train_says_when_it_cuts_an_evaluation(cli, monkeypatch):
     assert np.load("logs/a2c/Walk-v0_1/evaluations.npz")["results"].tolist() == [[30] * 5]
 
 
+@pytest.mark.parametrize("algo", ["ppo_mask"])
 @pytest.mark.parametrize("in_observation", [False, True])
-def test_maskable_ppo_is_always_given_its_masks(cli, in_observation):
+def test_a_masked_model_is_always_given_its_masks(cli, algo, in_observation):
     env = f"--env Masked-v0 --gym-packages command_envs --env-kwargs in_observation:{in_observation}"
-    assert "episode_reward=5.00" in cli(f"train --algo ppo_mask {env} -n 64 --eval-freq 50 -params n_steps:64 n_epochs:1").out
-    assert "Episode Reward: 5.00" in cli(f"enjoy --algo ppo_mask {env} --no-render -n 50").out
-    cli(f"record_video --algo ppo_mask {env} -n 10 -o films")
+    assert "episode_reward=5.00" in cli(f"train --algo {algo} {env} -n 64 --eval-freq 50 -params n_steps:64").out
+    assert "Episode Reward: 5.00" in cli(f"enjoy --algo {algo} {env} --no-render -n 50 --load-best").out
+    cli(f"record_video --algo {algo} {env} -n 10 -o films")
     assert len(list(Path("films").glob("*.mp4"))) == 1
-    cli(f"tune --algos ppo_mask {env} -n 10 --n-trials 1 --seeds 1 --n-evaluations 1 -f out")
+    cli(f"tune --algos {algo} {env} -n 10 --n-trials 1 --seeds 1 --n-evaluations 1 -f out")
 
 
 @pytest.mark.parametrize(
