@@ -59,7 +59,8 @@ class SearchingManager(Manager):
         self.base_settings, self.tensorboard_log = self.find_settings(), None
         probe = copy.copy(self)
         probe.vec_env_class = DummyVecEnv
-        env = probe.build(self.base_settings).get_env()
+        with torch_threads(1):  # a forked worker hangs in OpenMP if its parent has started OpenMP's threads
+            env = probe.build(self.base_settings).get_env()
         assert env is not None
         env.close()
         self.is_continuous, self.n_timesteps = isinstance(env.action_space, spaces.Box), probe.n_timesteps
