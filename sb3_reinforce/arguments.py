@@ -1,12 +1,16 @@
 """What each argument may be. The same rules serve the constructors, ``load`` and the command line."""
 
 import difflib
+import inspect
 import math
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch as th
+
+from sb3_reinforce.gradient.baselines import Baseline
 
 
 class Rule(NamedTuple):
@@ -39,6 +43,7 @@ def one_of(*choices: str | None) -> Rule:
 NONE = Rule(lambda value: value is None, "None")
 FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
 SCHEDULE = Rule(callable, "a schedule")
+OWN_BASELINE = Rule(lambda value: isinstance(value, Baseline), "an instance of a Baseline")
 POSITIVE = number(lambda value: value > 0, "a number above 0")
 NOT_NEGATIVE = number(lambda value: value >= 0, "a number of 0 or more")
 
@@ -51,13 +56,13 @@ RULES = {
     "n_steps": count(0) | NONE,
     "gamma": number(lambda value: 0 <= value <= 1, "a number from 0 to 1"),
     "returns": one_of("reward_to_go", "total"),
-    "baseline": one_of("value", "leave_one_out", "mean", None),
+    "baseline": one_of("value", "leave_one_out", "mean", None) | OWN_BASELINE,
     "discount_weights": FLAG,
-    "bootstrap_timeouts": FLAG,
+    "bootstrap_timeouts": FLAG | NONE,
     "normalize_advantage": FLAG,
     "normalize_observations": FLAG,
     "batch_size": count(1) | NONE,
-    "max_episode_steps": count(1),
+    "max_episode_steps": count(1) | NONE,
     "vf_learning_rate": NOT_NEGATIVE | SCHEDULE,
     "n_critic_updates": count(0),
     "ent_coef": NOT_NEGATIVE,
@@ -82,9 +87,28 @@ def check_arguments(arguments: Mapping[str, Any]) -> None:
         )
 
 
+def check_device(device: th.device | str) -> None:
+    try:
+        th.device("cpu" if device == "auto" else device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or another torch device, not {device!r}") from error
+
+
 def check_name(kind: str, name: str, known: Collection[str]) -> None:
     """Raise a ``ValueError`` for an unknown name, with the closest known one."""
     if name not in known:
         closest = difflib.get_close_matches(str(name), known, n=1)
         hint = f"Did you mean {closest[0]!r}?" if closest else "Choose from: " + ", ".join(sorted(known))
         raise ValueError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def argument_names(algorithm: type) -> set[str]:
+    """The named arguments of the constructor, and of its parents' if it passes ``**kwargs`` on."""
+    names: set[str] = set()
+    for base in algorithm.__mro__:
+        if "__init__" in vars(base):
+            signature = inspect.getfullargspec(vars(base)["__init__"])
+            names.update(signature.args[1:], signature.kwonlyargs)
+            if not signature.varkw:
+                break
+    return names

@@ -1,7 +1,7 @@
 """REINFORCE's gradient, stepped along the inverse Fisher matrix. Only the policy step differs."""
 
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch as th
@@ -10,7 +10,11 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from sb3_reinforce.episodes.batch import Batch
-from sb3_reinforce.gradient.fisher import ByParameter, divergence, natural_direction
+from sb3_reinforce.gradient.backpropagation import Gradient
+from sb3_reinforce.gradient.baselines import Baseline
+from sb3_reinforce.gradient.divergence import divergence
+from sb3_reinforce.gradient.fisher import natural_direction
+from sb3_reinforce.gradient.vectors import as_vector, by_parameter
 from sb3_reinforce.reinforce import REINFORCE
 
 KL_TOLERANCE = 1.5
@@ -48,12 +52,12 @@ class NaturalREINFORCE(REINFORCE):
         n_steps: int | None = None,
         gamma: float = 0.99,
         returns: Literal["reward_to_go", "total"] = "reward_to_go",
-        baseline: Literal["value", "leave_one_out", "mean"] | None = "value",
+        baseline: Baseline | Literal["value", "leave_one_out", "mean"] | None = "value",
         discount_weights: bool = False,
-        bootstrap_timeouts: bool = True,
+        bootstrap_timeouts: bool | None = None,
         normalize_advantage: bool = True,
         normalize_observations: bool = True,
-        max_episode_steps: int = 10_000,
+        max_episode_steps: int | None = None,
         vf_learning_rate: float | Schedule = 3e-3,
         n_critic_updates: int = 3,
         ent_coef: float = 0.0,
@@ -67,42 +71,60 @@ class NaturalREINFORCE(REINFORCE):
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
     ) -> None:
-        shared = {name: value for name, value in locals().items() if name in REINFORCE._argument_names()}
         self.target_kl = target_kl
         self.damping = damping
         self.momentum = momentum
+        self._last_direction = th.zeros(0)
         self._largest_recent_size = 0.0
-        super().__init__(learning_rate=0.0, **shared)
-
-    def _check_arguments(self) -> None:
-        super()._check_arguments()
-        if unused := sorted({"optimizer_class", "optimizer_kwargs"}.intersection(self.policy_kwargs)):
-            raise ValueError(f"policy_kwargs must not have {unused[0]}: NaturalREINFORCE uses no optimizer for the policy")
-
-    def _setup_model(self) -> None:
-        super()._setup_model()
-        self._last_direction = self._flat({})
-
-    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        return super()._get_torch_save_params()[0], ["_last_direction"]
+        super().__init__(
+            policy,
+            env,
+            learning_rate=0.0,
+            n_episodes=n_episodes,
+            n_steps=n_steps,
+            gamma=gamma,
+            returns=returns,
+            baseline=baseline,
+            discount_weights=discount_weights,
+            bootstrap_timeouts=bootstrap_timeouts,
+            normalize_advantage=normalize_advantage,
+            normalize_observations=normalize_observations,
+            max_episode_steps=max_episode_steps,
+            vf_learning_rate=vf_learning_rate,
+            n_critic_updates=n_critic_updates,
+            ent_coef=ent_coef,
+            use_sde=use_sde,
+            sde_sample_freq=sde_sample_freq,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            policy_kwargs=policy_kwargs,
+            verbose=verbose,
+            seed=seed,
+            device=device,
+            _init_setup_model=_init_setup_model,
+        )
 
     def _step_policy(self, batch: Batch, weights: np.ndarray, n_episodes: float) -> dict[str, float]:
-        target_kl = self._scheduled("target_kl")
-        entropy, norm = self._backpropagate(batch, np.arange(len(batch)), weights, n_episodes)
-        metrics = {"target_kl": target_kl, "entropy": entropy / len(batch), "grad_norm": norm, "kl": 0.0}
-        if norm < 1e-15 or target_kl == 0:
-            return metrics
-        gradients = {parameter: -parameter.grad for parameter in self.policy.parameters() if parameter.grad is not None}
-        gradient, direction = self._flat(gradients), self._flat(natural_direction(self.policy, batch, gradients, self.damping))
-        # d . g is d (F + damping * I) d. If the damping is all of it, F is singular along d.
-        slope = direction.double().dot(gradient.double()).item()
-        if slope > (1 + 1e-5) * self.damping * direction.double().square().sum().item():
-            self._last_direction = direction + self.momentum * self._last_direction if self.momentum else direction
-            self._largest_recent_size *= FADING**n_episodes
-            metrics["kl"] = self._take_step(self._last_direction, slope / 2, batch, target_kl)
-        return metrics
+        """Step along d, and return figures to log."""
+        target_kl, damping = self._scheduled("target_kl"), self.damping
+        gradient = self._gradient(batch, np.arange(len(batch)), weights, n_episodes)
+        figures = Gradient.figures([gradient], len(batch)) | {"target_kl": target_kl, "kl": 0.0}
+        if gradient.norm < 1e-15 or target_kl == 0:
+            return figures
 
-    def _take_step(self, direction: th.Tensor, estimated_size: float, batch: Batch, target_kl: float) -> float:
+        ascent = {parameter: -parameter.grad for parameter in self.policy.parameters() if parameter.grad is not None}
+        direction = as_vector(self.policy, natural_direction(self.learner.agent, batch, ascent, damping))
+        slope = direction.dot(as_vector(self.policy, ascent)).item()  # d . g, which is d (F + damping * I) d
+        if slope <= 1.0001 * damping * direction.dot(direction).item():  # the damping is all of it, so F is flat along d
+            return figures
+
+        if self.momentum and len(self._last_direction) == len(direction):
+            direction += self.momentum * self._last_direction
+        self._last_direction = direction
+        self._largest_recent_size *= FADING**n_episodes
+        return figures | {"kl": self._take_step(batch, direction, slope / 2, target_kl, damping)}
+
+    def _take_step(self, batch: Batch, direction: th.Tensor, estimated_size: float, target_kl: float, damping: float) -> float:
         """Step along ``direction``, and return the KL of that step on the whole batch.
 
         A size is a KL plus the damping's share. The rate gives ``target_kl`` to the largest direction of recent episodes:
@@ -111,22 +133,32 @@ class NaturalREINFORCE(REINFORCE):
         rate = math.sqrt(target_kl / max(estimated_size, self._largest_recent_size))
         for _ in range(MOST_TRIES):
             step = rate * direction
-            moved = self._moved_by(step)
-            kl = divergence(self.policy, batch, moved)
-            size = kl + self.damping / 2 * step.square().sum().item()
+            changes = by_parameter(self.policy, step)
+            kl = divergence(self.learner.agent, batch, changes)
+            size = kl + damping / 2 * step.dot(step).item()
             if size <= KL_TOLERANCE * target_kl:
                 self._largest_recent_size = max(self._largest_recent_size, size / rate**2)
-                for parameter, values in moved.items():
-                    parameter.data.copy_(values)
+                for parameter, change in changes.items():
+                    parameter.data += change
                 return kl
             rate *= max(0.2, math.sqrt(target_kl / size))
         return 0.0
 
-    def _flat(self, tensors: ByParameter) -> th.Tensor:
-        """One vector over all of the policy's parameters, with 0 for those that ``tensors`` lacks."""
-        return th.cat([tensors.get(parameter, th.zeros_like(parameter)).flatten() for parameter in self.policy.parameters()])
+    def _forget_rewards(self) -> None:
+        super()._forget_rewards()
+        self._last_direction, self._largest_recent_size = th.zeros(0), 0.0
 
-    def _moved_by(self, step: th.Tensor) -> ByParameter:
-        parameters = list(self.policy.parameters())
-        pieces = step.split([each.numel() for each in parameters])
-        return {each: each.data + piece.view_as(each) for each, piece in zip(parameters, pieces, strict=True)}
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        if unused := sorted({"optimizer_class", "optimizer_kwargs"}.intersection(self.policy_kwargs)):
+            raise ValueError(f"policy_kwargs must not have {unused[0]}: NaturalREINFORCE uses no optimizer for the policy")
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return super()._get_torch_save_params()[0], ["_last_direction"]
+
+    @classmethod
+    def load(cls, *args: Any, **kwargs: Any) -> Self:
+        """Load a model as :meth:`REINFORCE.load` does."""
+        model = super().load(*args, **kwargs)
+        model._last_direction = model._last_direction.to(model.device, copy=True)  # "auto" may have chosen another device
+        return model

@@ -1,6 +1,5 @@
 """The algorithm: collect whole episodes, weigh each step, and step along the weighted gradient."""
 
-import math
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -13,12 +12,12 @@ from stable_baselines3.common.utils import update_learning_rate
 from sb3_reinforce.base import EpisodicAlgorithm
 from sb3_reinforce.envs.spaces import require_finite
 from sb3_reinforce.episodes.batch import Batch
-from sb3_reinforce.gradient.baselines import Baseline, LeaveOneOutBaseline, MeanBaseline
-from sb3_reinforce.gradient.critic import ValueBaseline
-from sb3_reinforce.gradient.returns import from_first_step, reward_to_go, running_mean, time_steps
-from sb3_reinforce.policies.acting import forget_distribution, score
-from sb3_reinforce.policies.standardizer import standardizer_of
-from sb3_reinforce.support.resources import torch_threads
+from sb3_reinforce.episodes.plan import Plan
+from sb3_reinforce.episodes.planner import batch_size
+from sb3_reinforce.gradient.backpropagation import Gradient, backpropagate
+from sb3_reinforce.gradient.baselines import Baseline
+from sb3_reinforce.gradient.critic import Critic, bootstrapped_ends
+from sb3_reinforce.gradient.returns import reward_to_go
 
 
 class REINFORCE(EpisodicAlgorithm):
@@ -34,13 +33,15 @@ class REINFORCE(EpisodicAlgorithm):
         ``default_batch_steps`` shared among the envs
     :param gamma: the discount factor
     :param returns: G, the "reward_to_go" from each step or the episode's "total"
-    :param baseline: b, a critic's "value", the "leave_one_out" mean of the other episodes, a running "mean", or None
+    :param baseline: b, a critic's "value", the "leave_one_out" mean of the other episodes, a running "mean", None,
+        or your own :class:`Baseline`
     :param discount_weights: also multiply step t's weight by gamma^t, as Sutton and Barto do
-    :param bootstrap_timeouts: with a critic and gamma below 1, add the discounted value at a time limit
-    :param normalize_advantage: divide G - b by its root mean square in earlier batches
+    :param bootstrap_timeouts: where to add the discounted value of the last state, with a critic and gamma below 1:
+        None at ``max_episode_steps``, True also at the env's own time limit, False at neither
+    :param normalize_advantage: divide G - b by its root mean square in earlier batches, and bound a freak gradient
     :param normalize_observations: standardise vector observations with running statistics, saved in the policy
     :param batch_size: steps per optimizer step, in one pass from the last step to the first; None takes them all
-    :param max_episode_steps: a longer episode is cut and treated as timed out
+    :param max_episode_steps: a longer episode is cut, and the rest of it is not played
     :param vf_learning_rate: the critic's learning rate, or a schedule
     :param n_critic_updates: the critic's passes over each batch
     :param ent_coef: the weight of each step's entropy in the objective
@@ -68,13 +69,13 @@ class REINFORCE(EpisodicAlgorithm):
         n_steps: int | None = None,
         gamma: float = 0.99,
         returns: Literal["reward_to_go", "total"] = "reward_to_go",
-        baseline: Literal["value", "leave_one_out", "mean"] | None = "value",
+        baseline: Baseline | Literal["value", "leave_one_out", "mean"] | None = "value",
         discount_weights: bool = False,
-        bootstrap_timeouts: bool = True,
+        bootstrap_timeouts: bool | None = None,
         normalize_advantage: bool = True,
         normalize_observations: bool = True,
         batch_size: int | None = None,
-        max_episode_steps: int = 10_000,
+        max_episode_steps: int | None = None,
         vf_learning_rate: float | Schedule = 5e-3,
         n_critic_updates: int = 2,
         ent_coef: float = 0.0,
@@ -117,95 +118,72 @@ class REINFORCE(EpisodicAlgorithm):
         self.max_episode_steps = max_episode_steps
         self.vf_learning_rate = vf_learning_rate
         self.n_critic_updates = n_critic_updates
-        # Figures of earlier batches. A batch that was scaled by its own figures would turn the gradient.
-        self._mean_square_advantage: float | None = None
-        self._mean_episode_counts: dict[str, float] = {}
         if _init_setup_model:
             self._setup_model()
 
-    def _setup_model(self) -> None:
-        super()._setup_model()
-        simple = {None: Baseline, "mean": MeanBaseline, "leave_one_out": LeaveOneOutBaseline}
-        self.baseline_estimator = ValueBaseline(self.policy) if self.baseline == "value" else simple[self.baseline]()
-
-    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        return ["policy", "policy.optimizer", "baseline_estimator"], []
-
     def train(self) -> None:
         """Update the policy from the batch just collected, and only then everything else that learns from it."""
-        batch, baseline = self.batch, self.baseline_estimator
+        batch, learner = self.batch, self.learner
         assert batch is not None
-        with torch_threads(1 if self._is_small else th.get_num_threads()):
-            bootstraps = self.bootstrap_timeouts and self.gamma < 1
-            final_values = baseline.final_values(batch) if bootstraps else np.zeros(len(batch.lengths))
-            rewards_to_go = reward_to_go(batch.rewards, batch.lengths, float(self.gamma), final_values)
-            is_total = self.returns == "total"
-            returns = from_first_step(rewards_to_go, batch.lengths) if is_total else rewards_to_go
-            advantages = returns - baseline.values(batch, returns, is_total)
-            require_finite(advantages, "the returns or the baseline, and so in the gradient")
+        with learner.updating():
+            batch.returns = self._returns(batch)  # G
+            batch.baselines = learner.baseline_of(batch)  # b
+            batch.advantages = batch.returns - batch.baselines  # G - b
+            require_finite(batch.advantages, "the returns or the baseline, and so in the gradient")
 
-            weights = advantages / self._advantage_scale(advantages)
+            weights = batch.advantages
+            if self.normalize_advantage:
+                weights = weights / learner.weigher.advantage_scale(batch.advantages)
             if self.discount_weights:
-                weights *= self.gamma ** time_steps(batch.lengths)
-            with self._weights_restored_on_error():
-                metrics = self._step_policy(batch, weights, self._episode_count(batch))
+                weights = weights * self.gamma**batch.times
+            n_episodes = learner.weigher.episode_count(batch, self._batch_size())  # N
 
-            if standardizer := standardizer_of(self.policy):
-                standardizer.update(batch.recorded_observations)
-            if isinstance(baseline, ValueBaseline):
-                baseline.learning_rate, baseline.n_passes = self._scheduled("vf_learning_rate"), self.n_critic_updates
-            metrics |= baseline.fit(batch, returns, rewards_to_go)
+            figures = self._step_policy(batch, weights, n_episodes)
+            figures |= learner.learn_from(batch)
+        if learner.reward_level.has_changed(batch.rewards):
+            self._forget_rewards()
+        self._log_update(figures)
 
-        self._n_updates += 1
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        if hasattr(self.policy, "log_std"):
-            metrics["std"] = self.policy.log_std.detach().exp().mean().item()
-        for name, value in metrics.items():
-            self.logger.record(f"train/{name}", value)
-
-    def _advantage_scale(self, advantages: np.ndarray) -> float:
-        """The root mean square of earlier batches' advantages. Only the first batch that has any uses its own."""
-        own = float(np.mean(advantages**2))
-        earlier = self._mean_square_advantage or own
-        self._mean_square_advantage = running_mean(earlier, own, rate=0.01)
-        return math.sqrt(earlier) if self.normalize_advantage and earlier > 0 else 1.0
-
-    def _episode_count(self, batch: Batch) -> float:
-        """N. Where ``n_steps`` makes it depend on the episodes' lengths, its running mean in earlier batches."""
-        rule = str((self.n_envs, *self._batch_size_rule()))  # counts under other settings say nothing about this one
-        earlier = self._mean_episode_counts.get(rule, len(batch.lengths))
-        self._mean_episode_counts = {rule: running_mean(earlier, len(batch.lengths), rate=0.1)}
-        return earlier
+    def _returns(self, batch: Batch) -> np.ndarray:
+        final_values = self._critic().final_values(batch) if self.baseline == "value" else np.zeros(len(batch.lengths))
+        batch.rewards_to_go = reward_to_go(batch.rewards, batch.lengths, float(self.gamma), final_values)
+        batch.returns_are_totals = self.returns == "total"
+        if batch.returns_are_totals:
+            return batch.for_each_step(batch.rewards_to_go[batch.first_steps])
+        return batch.rewards_to_go
 
     def _step_policy(self, batch: Batch, weights: np.ndarray, n_episodes: float) -> dict[str, float]:
         """Let the optimizer ascend g, and return figures to log."""
         learning_rate = self._scheduled("learning_rate")
         update_learning_rate(self.policy.optimizer, learning_rate)
         last_to_first, size = np.arange(len(batch))[::-1].copy(), self.batch_size or len(batch)
-        entropies, norms = [], []
+        gradients = []
         for start in range(0, len(batch), size):
-            entropy, norm = self._backpropagate(batch, last_to_first[start : start + size], weights, n_episodes)
+            gradients.append(self._gradient(batch, last_to_first[start : start + size], weights, n_episodes))
             if self.max_grad_norm is not None:
                 th.nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm)
             self.policy.optimizer.step()
-            entropies.append(entropy)
-            norms.append(norm)
-        return {"learning_rate": learning_rate, "entropy": sum(entropies) / len(batch), "grad_norm": sum(norms) / len(norms)}
+        return Gradient.figures(gradients, len(batch)) | {"learning_rate": learning_rate}
 
-    def _backpropagate(self, batch: Batch, steps: np.ndarray, weights: np.ndarray, n_episodes: float) -> tuple[float, float]:
-        """Leave these steps' share of -g in the parameters' ``grad``. Return their summed entropy and its norm."""
-        parameters = list(self.policy.parameters())
-        for parameter in parameters:
-            parameter.grad = None
-        total_entropy = 0.0
-        for chunk in batch.chunks(steps):
-            log_prob, entropy, _ = score(self.policy, batch.observations_at(chunk), batch.actions_at(chunk))
-            objective = log_prob.dot(th.as_tensor(weights[chunk], dtype=log_prob.dtype, device=self.device))
-            if self.ent_coef:
-                objective = objective + self.ent_coef * entropy.sum()
-            (objective / -n_episodes).backward()
-            total_entropy += entropy.sum().item()
-        forget_distribution(self.policy)
-        norm = th.cat([parameter.grad.flatten() for parameter in parameters if parameter.grad is not None]).norm().item()
-        require_finite(np.array(norm), "the gradient")
-        return total_entropy, norm
+    def _gradient(self, batch: Batch, steps: np.ndarray, weights: np.ndarray, n_episodes: float) -> Gradient:
+        """Leave these steps' share of -g in the parameters' ``grad``."""
+        gradient = backpropagate(self.learner.agent, batch, steps, weights, n_episodes, self.ent_coef)
+        if self.normalize_advantage:
+            gradient.multiply_by(self.learner.weigher.guard(gradient.norm))
+        return gradient
+
+    def _critic(self) -> Critic:
+        """The value baseline, with the present settings."""
+        critic = self.learner.baseline
+        assert isinstance(critic, Critic)
+        critic.learning_rate, critic.n_passes = self._scheduled("vf_learning_rate"), self.n_critic_updates
+        critic.gamma, critic.bootstrapped = self.gamma, bootstrapped_ends(self.bootstrap_timeouts, self.gamma)
+        return critic
+
+    def _batch_size(self) -> Plan:
+        return batch_size(self.n_episodes, self.n_steps, self.default_batch_steps, self.n_envs)
+
+    def _forget_rewards(self) -> None:
+        self.learner.forget_rewards()
+        if self.normalize_advantage:
+            self.policy.optimizer.state.clear()

@@ -1,10 +1,16 @@
 from copy import deepcopy
+from unittest.mock import patch
 
 import numpy as np
 import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from sb3_reinforce import REINFORCE
+
+
+class OwnPolicy(ActorCriticPolicy):
+    """A user's class, which we know nothing about."""
 
 
 def exact_model(env, learning_rate=1.0, policy="MlpPolicy", policy_kwargs=None, **kwargs):
@@ -48,3 +54,14 @@ class Hook(BaseCallback):
 
     def _on_rollout_end(self):
         self.batches.append(self.model.batch)
+
+
+def acts_without_torch(model, observation, **kwargs):
+    with patch.object(th.nn.Module, "__call__", autospec=True, side_effect=th.nn.Module.__call__) as call:
+        model.predict(observation, **kwargs)
+    return not call.called
+
+
+def probabilities(model, observations):
+    with th.no_grad():
+        return model.policy.get_distribution(model.policy.obs_to_tensor(observations)[0]).distribution.probs.cpu().numpy()

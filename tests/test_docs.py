@@ -1,13 +1,12 @@
 """The docs' Python examples and the scripts in ``examples/`` run, and the docs' links lead somewhere."""
 
+import inspect
 import re
 import runpy
 import sys
 from pathlib import Path
 
 import pytest
-
-from sb3_reinforce.arguments import RULES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,9 +31,10 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_argument_is_documented():
+def test_every_argument_is_documented(algorithm):
     text = (ROOT / "docs" / "algorithm.md").read_text("utf-8")
-    assert [name for name in RULES if f"`{name}`" not in text] == []
+    names = inspect.signature(algorithm).parameters.keys() - {"policy", "env", "_init_setup_model"}
+    assert [name for name in names if f"`{name}`" not in text] == []
 
 
 def run_example(name, flags, monkeypatch, tmp_path):

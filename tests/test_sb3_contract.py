@@ -4,8 +4,10 @@ import io
 import json
 import subprocess
 import sys
+import threading
 import zipfile
 from copy import deepcopy
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -189,3 +191,46 @@ def test_importing_brings_neither_the_zoo_nor_plotting():
     new = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "sb3_reinforce" in new
     assert not {"rl_zoo3", "matplotlib", "seaborn", "optuna", "scipy", "pandas"} & set(new)
+
+
+@pytest.mark.parametrize("trouble", ["full disk", "ctrl-c", "unpicklable"])
+def test_a_failed_save_leaves_the_old_file_whole(algorithm, trouble, tmp_path, monkeypatch):
+    def write_half(path, content):
+        write_bytes(path, content[:1000])
+        raise OSError(28, "No space left on device") if trouble == "full disk" else KeyboardInterrupt
+
+    model, write_bytes = algorithm("MlpPolicy", "CartPole-v1"), Path.write_bytes
+    model.save(tmp_path / "model")
+    old = (tmp_path / "model.zip").read_bytes()
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    if trouble == "unpicklable":
+        model.lock = threading.Lock()
+    with pytest.raises((OSError, KeyboardInterrupt, TypeError)):
+        model.learn(1).save(tmp_path / "model")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"model.zip": old}
+
+
+def test_parameters_are_as_a2cs(algorithm):
+    model = algorithm("MlpPolicy", "Pendulum-v1", n_episodes=1).learn(1)
+    parameters = model.get_parameters()
+    assert parameters.keys() == {"policy", "policy.optimizer"}
+    assert all(value.is_floating_point() for value in parameters["policy"].values())
+    for key in parameters["policy"]:
+        lacking = {name: value for name, value in parameters["policy"].items() if name != key}
+        with pytest.raises(RuntimeError, match=f"Missing key.*{key}"):
+            model.set_parameters(parameters | {"policy": lacking})
+
+
+def test_an_assigned_policys_critic_learns(algorithm):
+    model = algorithm("MlpPolicy", "CartPole-v1", seed=0).learn(1)
+    model.policy = ActorCriticPolicy(model.observation_space, model.action_space, lambda _: 1e-3)
+    before = deepcopy(model.policy)
+    model.learn(1000)
+    assert not th.equal(model.policy.value_net.weight, before.value_net.weight)
+    assert not th.equal(model.policy.action_net.weight, before.action_net.weight)
+
+
+@pytest.mark.parametrize("read", [lambda hook: hook.model.rollout_buffer, lambda hook: hook.locals["rollout_buffer"]])
+def test_a_callback_that_reads_the_rollout_buffer_is_told_of_the_batch(algorithm, read):
+    with pytest.raises(AttributeError, match=r"model\.batch"):
+        algorithm("MlpPolicy", "CartPole-v1").learn(1, Hook(lambda hook: read(hook).rewards))

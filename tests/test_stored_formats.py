@@ -16,7 +16,7 @@ def test_a_stored_model_gives_its_actions_and_goes_on(algorithm):
     actions, _ = model.predict(np.float32(expected["observations"]), deterministic=True)
     np.testing.assert_allclose(actions, expected[algorithm.__name__], rtol=1e-4, atol=1e-6)
     assert model.vf_learning_rate(0.5) == pytest.approx(0.005)
-    assert model.baseline_estimator.optimizer.state
+    assert model.learner.baseline.optimizer.state
 
     before = weights(model)
     model.learn(400, reset_num_timesteps=False)

@@ -9,6 +9,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from sb3_reinforce.envs.inspection import layers
+
 
 class LeanVecEnv(DummyVecEnv):
     """Copies an ``info`` one level deep, and in full only at an episode's end.
@@ -39,7 +41,7 @@ class LeanVecEnv(DummyVecEnv):
 @contextmanager
 def lean_steps(env: VecEnv) -> Iterator[None]:
     """Inside the block, a plain ``DummyVecEnv`` at the bottom of ``env`` steps as a ``LeanVecEnv`` does."""
-    base = env.unwrapped
+    base = layers(env)[-1]
     if type(base) is not DummyVecEnv or "step_wait" in vars(base):
         yield
         return

@@ -16,18 +16,35 @@ INDEXED_SPACES = (spaces.Discrete, spaces.MultiDiscrete)
 
 def check_spaces(observation_space: spaces.Space, action_space: spaces.Space) -> None:
     """Refuse the spaces that SB3's policies cannot take, and name the remedy."""
-
-    def is_supported(space: spaces.Space) -> bool:
-        return isinstance(space, SUPPORTED_SPACES) and not (isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim > 1)
-
-    if not all(map(is_supported, parts(observation_space).values())):
-        raise ValueError(
-            f"Observations in {observation_space} are not supported: wrap the env in gymnasium.wrappers.FlattenObservation"
-        )
-    if not is_supported(action_space):
+    if not all(map(_is_supported, parts(observation_space).values())):
+        raise ValueError(f"Observations in {observation_space} are not supported: {_remedy(observation_space)}")
+    if not _is_supported(action_space):
         raise ValueError(f"The action space must be Box, Discrete, MultiBinary or a flat MultiDiscrete, not {action_space}")
     if isinstance(action_space, spaces.Box) and not action_space.is_bounded():
         raise ValueError(f"The action space must have finite bounds, not {action_space}")
+
+
+def _is_supported(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.nvec.ndim == 1
+    return isinstance(space, SUPPORTED_SPACES)
+
+
+def _can_be_flattened(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Dict):
+        return all(map(_can_be_flattened, space.values()))
+    if isinstance(space, spaces.Tuple):
+        return all(map(_can_be_flattened, space))
+    return isinstance(space, SUPPORTED_SPACES)
+
+
+def _remedy(space: spaces.Space) -> str:
+    if _can_be_flattened(space):
+        return "wrap the env in gymnasium.wrappers.FlattenObservation"
+    remedy = "turn them into arrays of a fixed shape with gymnasium.wrappers.TransformObservation"
+    if usable := [key for key, part in parts(space).items() if _is_supported(part)]:
+        return f"keep the usable keys with gymnasium.wrappers.FilterObservation(env, {usable}), or {remedy}"
+    return remedy
 
 
 def parts(whole: Any) -> dict[Any, Any]:
@@ -49,15 +66,46 @@ def require_finite(values: np.ndarray, name: str) -> None:
         raise ValueError(f"Found NaN or infinity in {name}")
 
 
+def take(observations: Observations, rows: np.ndarray) -> Observations:
+    """These rows of a batch of observations."""
+    return joined({key: piece.take(rows, axis=0) for key, piece in parts(observations).items()})
+
+
+def concatenated(batches: list[Observations]) -> Observations:
+    return joined({key: np.concatenate([parts(batch)[key] for batch in batches]) for key in parts(batches[0])})
+
+
+def stored_type(space: spaces.Space) -> type:
+    """How observations are kept. Wide numbers stay wide: float32 would lose a small signal on a large offset."""
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8:
+        return np.uint8
+    if isinstance(space, spaces.Box) and np.dtype(space.dtype).itemsize == 8:
+        return np.float64
+    return np.float32
+
+
 def observation_reader(space: spaces.Space) -> Callable[[Any], Any]:
-    """A function that checks a batch of observations and gives them as float32 or uint8, with indices counted from 0."""
-    if isinstance(space, (spaces.Box, spaces.MultiBinary)):
-        return _read_numbers
+    """A function that checks a batch of observations and gives them in their stored type, with indices counted from 0."""
     if isinstance(space, spaces.Dict):
         readers = {key: observation_reader(part) for key, part in space.spaces.items()}
         return lambda observations: {key: read(observations[key]) for key, read in readers.items()}
-    assert isinstance(space, INDEXED_SPACES)
-    start, size = space.start, space.n if isinstance(space, spaces.Discrete) else space.nvec
+    if isinstance(space, INDEXED_SPACES):
+        return _index_reader(space)
+    dtype = stored_type(space)
+
+    def read_numbers(observations: np.ndarray) -> np.ndarray:
+        if observations.dtype.kind == "f":
+            require_finite(observations, "an observation")
+            if dtype is np.uint8:  # a wrapper has scaled them and kept the space
+                return observations.astype(np.float32, copy=False)
+        return observations.astype(dtype, copy=False)
+
+    return read_numbers
+
+
+def _index_reader(space: spaces.Discrete | spaces.MultiDiscrete) -> Callable[[np.ndarray], np.ndarray]:
+    start = space.start
+    size = space.n if isinstance(space, spaces.Discrete) else space.nvec
 
     def read_indices(observations: np.ndarray) -> np.ndarray:
         indices = observations - start
@@ -66,13 +114,6 @@ def observation_reader(space: spaces.Space) -> Callable[[Any], Any]:
         return indices.astype(np.float32)
 
     return read_indices
-
-
-def _read_numbers(observations: np.ndarray) -> np.ndarray:
-    if observations.dtype != np.uint8:
-        observations = observations.astype(np.float32, copy=False)
-        require_finite(observations, "an observation")
-    return observations
 
 
 def action_writer(policy: ActorCriticPolicy) -> Callable[[np.ndarray], np.ndarray]:

@@ -12,6 +12,7 @@ from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from sb3_reinforce.envs.inspection import layers
 from sb3_reinforce.envs.spaces import joined, parts
 
 
@@ -40,9 +41,17 @@ def _info_of(index: int, vector_info: dict[str, Any]) -> dict[str, Any]:
     for key, values in vector_info.items():
         mask = vector_info.get(f"_{key}")
         if not str(key).startswith("_") and (mask is None or mask[index]):
-            is_per_env = isinstance(values, np.ndarray | list) and np.shape(values)[:1] > (index,)
-            info[key] = _info_of(index, values) if isinstance(values, dict) else values[index] if is_per_env else values
+            info[key] = _entry_of(index, values)
     return info
+
+
+def _entry_of(index: int, values: Any) -> Any:
+    if isinstance(values, dict):
+        return _info_of(index, values)
+    is_sequence = isinstance(values, list) or (isinstance(values, np.ndarray) and values.ndim > 0)
+    if is_sequence and index < len(values):
+        return values[index]
+    return values  # one value for all the envs
 
 
 class VectorEnvAdapter(VecEnv):
@@ -104,7 +113,9 @@ class VectorEnvAdapter(VecEnv):
             last = joined({key: piece[index].copy() for key, piece in parts(observations).items()})
         episode = {"r": float(self._returns[index]), "l": int(self._lengths[index]), "t": time.time() - self._start_time}
         info |= {"terminal_observation": last, "TimeLimit.truncated": timed_out}
-        info.setdefault("episode", episode)  # a statistics wrapper further in saw the rewards before any shaping
+        # A statistics wrapper further in saw the rewards before any shaping. It is believed unless it has missed steps.
+        if info.get("episode", {}).get("l", 0) < episode["l"]:
+            info["episode"] = episode
         self._returns[index] = self._lengths[index] = 0
         if self._writer:
             self._writer.write_row(episode)
@@ -116,7 +127,7 @@ class VectorEnvAdapter(VecEnv):
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         frames: Any = self.env.render()
-        return frames or []
+        return [] if frames is None else list(frames)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         """The vector env's own attribute, once for each env."""
@@ -136,7 +147,8 @@ class VectorEnvAdapter(VecEnv):
 
 def resets_a_step_late(env: VecEnv) -> bool:
     """Whether the step after an episode's last is spent on the reset, and so is not data."""
-    return isinstance(env.unwrapped, VectorEnvAdapter) and env.unwrapped.mode is AutoresetMode.NEXT_STEP
+    base = layers(env)[-1]
+    return isinstance(base, VectorEnvAdapter) and base.mode is AutoresetMode.NEXT_STEP
 
 
 def make_vector_env(

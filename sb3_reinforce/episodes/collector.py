@@ -1,147 +1,174 @@
 """The one collector: it plays whole episodes under a fixed policy, in any number of envs."""
 
-import warnings
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_reinforce.envs.spaces import action_writer, joined, observation_reader, parts
+from sb3_reinforce.envs.lean import lean_steps
+from sb3_reinforce.envs.resets import ResetCounter
+from sb3_reinforce.envs.spaces import Observations, joined, observation_reader, parts, take
 from sb3_reinforce.envs.vector import resets_a_step_late
-from sb3_reinforce.episodes.batch import Recorder
-from sb3_reinforce.policies.acting import sampler
+from sb3_reinforce.episodes.batch import Batch, End
+from sb3_reinforce.episodes.plan import LATER_PAUSE, Plan
+from sb3_reinforce.episodes.recorder import Recorder
+from sb3_reinforce.episodes.roster import Roster
+from sb3_reinforce.episodes.scores import ScoreKeeper
 
-if TYPE_CHECKING:
-    from sb3_reinforce.base import EpisodicAlgorithm
-
-NONE = -1
+#: Is shown each vector step, under the names of SB3's callbacks. It may raise to stop the batch.
+OnStep: TypeAlias = Callable[[dict[str, Any]], None]
 
 
-class Roster:
-    """Decides whether an episode counts at the moment it starts, so that its length has no say.
+class Actor(Protocol):
+    """A fixed policy, ready to play."""
 
-    Taking the first episodes to finish instead would favour the short ones and turn the gradient.
-    """
+    def choose(self, observations: Observations) -> np.ndarray: ...
 
-    def __init__(self, n_envs: int, n_episodes: int, n_steps: int) -> None:
-        self.n_episodes, self.n_steps = n_episodes, n_steps
-        self.episode_by_env = np.full(n_envs, NONE)
-        #: The vector step at which each running episode started, by env, oldest first.
-        self.started_at: dict[int, int] = {}
-        #: Each counted episode's last ``info``, in the order of starting.
-        self.last_infos: list[dict[str, Any]] = []
-        self._steps_taken = [0] * n_envs
-
-    def wants_more(self) -> bool:
-        return len(self.last_infos) < self.n_episodes or min(self._steps_taken) < self.n_steps
-
-    def offer(self, env_indices: Iterable[int], step: int) -> None:
-        """These envs start an episode now: count it if the batch still wants one."""
-        for index in env_indices:
-            if len(self.last_infos) < self.n_episodes or self._steps_taken[index] < self.n_steps:
-                self.episode_by_env[index] = len(self.last_infos)
-                self.started_at[index] = step
-                self.last_infos.append({})
-
-    def finish(self, index: int, step: int, info: dict[str, Any]) -> int:
-        """Close the episode in this env and return its number."""
-        episode = int(self.episode_by_env[index])
-        self.episode_by_env[index] = NONE
-        self._steps_taken[index] += step - self.started_at.pop(index)
-        self.last_infos[episode] = {key: info[key] for key in ("episode", "is_success", "cut") if key in info}
-        return episode
-
-    def oldest_start(self) -> int:
-        return next(iter(self.started_at.values()), 0)
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        """The chosen actions as the env takes them."""
 
 
 class Collector:
-    """Plays one batch for ``model``."""
+    """Plays batches in ``env``. Between them it remembers where the envs stand, which spares a reset."""
 
-    def __init__(self, model: "EpisodicAlgorithm", env: VecEnv, roster: Roster) -> None:
-        self.model, self.env, self.roster = model, env, roster
-        self.recorder = Recorder(list(parts(env.observation_space)))
-        self.step = 0
+    def __init__(self, env: VecEnv) -> None:
+        self.env = env
         self._read = observation_reader(env.observation_space)
         self._resets_a_step_late = resets_a_step_late(env)
+        self._resets = ResetCounter(env)
+        self._scores = ScoreKeeper(env)
+        self._observations: Any = None
+        #: The count of resets when we left the envs ready to go on, or None if they are not.
+        self._ready_at: int | None = None
+        #: By env, the steps that its paused episode has taken.
+        self._paused: dict[int, int] = {}
+        #: The envs that will spend their next step on a reset.
         self._resetting: list[int] = []
 
-    def run(self, callback: BaseCallback) -> bool:
-        """Play until the roster is satisfied. False means that a callback stopped the run."""
-        model = self.model
-        while self.roster.wants_more():
-            # A VecEnv resets all its envs or none, so it has to wait until no counted episode is running.
-            if not model._envs_are_fresh():
-                model._last_obs = self.env.reset()  # type: ignore[assignment]
-            model._last_episode_starts = None  # an interruption from here on leaves the envs in mid-episode
-            self._resetting = []
-            self.roster.offer(range(self.env.num_envs), self.step)
-            self.recorder.follow(self.roster.episode_by_env)
-            if not self._play_counted_episodes(callback):
-                return False
-        return True
+    def start_from(self, observations: Any) -> None:
+        """The envs have just been reset, and showed these observations."""
+        self._observations = observations
+        self._paused, self._resetting = {}, []
+        self._ready_at = self._resets.total()
 
-    def _play_counted_episodes(self, callback: BaseCallback) -> bool:
-        model, env, roster, recorder = self.model, self.env, self.roster, self.recorder
-        sample, to_env = sampler(model.policy), action_writer(model.policy)
-        base_env, next_cut = env.unwrapped, self.step + model.max_episode_steps
+    def collect(self, actor: Actor, plan: Plan, on_step: OnStep | None = None) -> Batch:
+        self._plan, self._step = plan, 0
+        self._roster = Roster(self.env.num_envs, plan.n_episodes, plan.n_steps)
+        self._recorder = Recorder(list(parts(self.env.observation_space)))
+        self._scores.clear()
+        self._earlier_steps: list[int] = []
+        with lean_steps(self.env):
+            while True:
+                self._start_episodes()
+                self._play_counted_episodes(actor, on_step)
+                if self._paused or not self._roster.wants_more():
+                    break
+        n_envs = self.env.num_envs
+        batch = self._recorder.batch(self._earlier_steps, plan.n_certain(n_envs), self._step * n_envs)
+        batch.infos = self._scores.infos(batch)
+        return batch
+
+    def _start_episodes(self) -> None:
+        # A VecEnv resets all its envs or none, so that has to wait until no counted episode is running.
+        if self._ready_at != self._resets.total():
+            self.start_from(self.env.reset())
+        self._ready_at = None  # an interruption from here on leaves the envs in mid-episode
+        if self._paused:
+            for index, n_steps in self._paused.items():
+                self._roster.admit(index, self._step)
+                self._earlier_steps.append(n_steps)
+            self._paused = {}
+        else:
+            self._roster.offer(range(self.env.num_envs), self._step)
+        self._recorder.follow(self._roster.episode_by_env)
+
+    def _play_counted_episodes(self, actor: Actor, on_step: OnStep | None) -> None:
+        roster, recorder, capacity = self._roster, self._recorder, self._plan.capacity
+        next_check = self._step + 1
         while roster.started_at:
-            if model.use_sde and (self.step == 0 or (model.sde_sample_freq > 0 and self.step % model.sde_sample_freq == 0)):
-                model.policy.reset_noise(env.num_envs)
-            observations = self._read(model._last_obs)
-            actions = sample(observations)
+            observations = self._read(self._observations)
+            actions = actor.choose(observations)
             recorder.add_choice(observations, actions)
-            clipped_actions = to_env(actions)
-            new_obs, rewards, dones, infos = env.step(clipped_actions)
-            self.step += 1
-            model.num_timesteps += env.num_envs
-
-            last_reset = base_env.reset_infos[0]
-            callback.update_locals(
-                {"new_obs": new_obs, "actions": actions, "clipped_actions": clipped_actions, "rewards": rewards}
-                | {"dones": dones, "infos": infos, "n_steps": self.step - 1, "env": env}
-            )
-            if not callback.on_step():
-                return False
-            if base_env.reset_infos[0] is not last_reset:
-                raise ValueError("A callback reset the training env in mid-episode: give the callback an env of its own")
-
+            clipped_actions = actor.to_env(actions)
+            self._observations, rewards, dones, infos = self.env.step(clipped_actions)
             recorder.add_rewards(rewards)
-            model._last_obs = new_obs  # type: ignore[assignment]
-            if np.count_nonzero(dones) or self._resetting or self.step >= next_cut:
+            self._step += 1
+
+            if on_step:
+                n_resets = self._resets.total()
+                on_step(
+                    {
+                        "new_obs": self._observations,
+                        "actions": actions,
+                        "clipped_actions": clipped_actions,
+                        "rewards": rewards,
+                        "dones": dones,
+                        "infos": infos,
+                        "n_steps": self._step - 1,
+                    }
+                )
+                if self._resets.total() != n_resets:
+                    raise ValueError("A callback reset the training env in mid-episode: give the callback an env of its own")
+
+            if np.count_nonzero(dones) or self._resetting:
                 self._end_episodes(np.flatnonzero(dones).tolist(), infos)
-                next_cut = roster.oldest_start() + model.max_episode_steps
-        if not self._resets_a_step_late:
-            model._note_episode_starts(dones)
-        return True
+            if self._step >= next_check or recorder.n_steps >= capacity:
+                next_check = self._step + self._stop_long_episodes()
+        if self._paused or (np.all(dones) and not self._resets_a_step_late):
+            self._ready_at = self._resets.total()
 
     def _end_episodes(self, done_envs: list[int], infos: list[dict[str, Any]]) -> None:
-        roster = self.roster
-        # An env that is idle stays so until the next reset.
-        ended = [index for index in done_envs if index in roster.started_at]
-        for index in ended:
+        for index in done_envs:
             info = infos[index]
-            episode = roster.finish(index, self.step, info)
-            if info.get("TimeLimit.truncated") and "terminal_observation" in info:
-                self._keep_final_observation(episode, parts(info["terminal_observation"]))
+            if index not in self._roster.started_at:
+                self._scores.note_end(None, info)
+                continue
+            episode = self._roster.finish(index, self._step)
+            self._scores.note_end(episode, info)
+            if info.get("TimeLimit.truncated"):
+                self._recorder.add_end(episode, End.TIME_LIMIT, self._final_observation(info))
+            else:
+                self._recorder.add_end(episode, End.TERMINATED, None)
 
-        limit = self.model.max_episode_steps
-        while roster.started_at and self.step - roster.oldest_start() >= limit:
-            index = next(iter(roster.started_at))
-            episode = roster.finish(index, self.step, {"cut": True})
-            self._keep_final_observation(episode, {key: piece[index] for key, piece in parts(self.model._last_obs).items()})
-            if not self.model._has_warned_of_cut:
-                self.model._has_warned_of_cut = True
-                warnings.warn(
-                    f"An episode reached max_episode_steps={limit}: it is cut and treated as timed out", stacklevel=2
-                )
-
+        starting = done_envs
         if self._resets_a_step_late:
-            ended, self._resetting = self._resetting, ended
-        roster.offer(ended, self.step)
-        self.recorder.follow(roster.episode_by_env)
+            self._scores.note_reset_step(self._resetting)
+            starting, self._resetting = self._resetting, done_envs
+        self._roster.offer(starting, self._step)
+        self._recorder.follow(self._roster.episode_by_env)
 
-    def _keep_final_observation(self, episode: int, pieces: dict[Any, Any]) -> None:
-        self.recorder.final_observations[episode] = self._read(joined({key: np.array(piece) for key, piece in pieces.items()}))
+    def _final_observation(self, info: dict[str, Any]) -> Observations | None:
+        if "terminal_observation" not in info:
+            return None
+        return self._read(joined({key: np.array([piece]) for key, piece in parts(info["terminal_observation"]).items()}))
+
+    def _stop_long_episodes(self) -> float:
+        """Cut or pause the episodes that are due, and return for how many steps no other can be."""
+        plan, roster = self._plan, self._roster
+        until_cut, until_pause = plan.cut_after, plan.pause_after
+        ages = {}
+        for index, start in list(roster.started_at.items()):
+            episode, n_steps = roster.episode_by_env[index], self._step - start
+            was_paused = episode < len(self._earlier_steps)
+            age = n_steps + (self._earlier_steps[episode] if was_paused else 0)
+            if age >= plan.cut_after:
+                self._stop(index, End.CUT)
+                continue
+            ages[index] = age
+            until_cut = min(until_cut, plan.cut_after - age)
+            patience = max(plan.pause_after - (age - n_steps), LATER_PAUSE, plan.n_steps) if was_paused else plan.pause_after
+            until_pause = min(until_pause, patience - n_steps)
+
+        if until_pause <= 0 or self._recorder.n_steps >= plan.capacity:
+            if 0 in ages.values():  # an episode has just started, and a batch holds none without a step
+                return 1
+            self._paused = ages
+            for index in ages:
+                self._stop(index, End.PAUSED)
+        self._recorder.follow(roster.episode_by_env)
+        return min(until_cut, until_pause)
+
+    def _stop(self, index: int, end: End) -> None:
+        final_observation = self._read(take(self._observations, np.array([index])))
+        self._recorder.add_end(self._roster.finish(index, self._step), end, final_observation)

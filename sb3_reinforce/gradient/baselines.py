@@ -1,59 +1,58 @@
-"""The baselines b that are subtracted from the returns. None of them sees the actions that it is a baseline for."""
+"""The baselines b that are subtracted from the returns."""
 
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from sb3_reinforce.episodes.batch import Batch
-from sb3_reinforce.gradient.returns import first_steps, leave_one_out, running_mean
+from sb3_reinforce.gradient.returns import leave_one_out
 
 
 class Baseline:
-    """b = 0, and the interface of the others."""
+    """b = 0. Subclass it, and pass an instance as ``baseline``. It is saved with the model, with all that it has learned."""
 
-    def values(self, batch: Batch, returns: np.ndarray, is_total: bool) -> np.ndarray:
-        """b at each step of ``batch``. ``is_total`` says whether ``returns`` are totals or rewards-to-go."""
+    def values(self, batch: Batch) -> np.ndarray:
+        """b for each step. To leave the gradient unbiased, it must not depend on that step's action or on what followed."""
         return np.zeros(len(batch))
 
-    def final_values(self, batch: Batch) -> np.ndarray:
-        """What each episode would have earned after its last step, had no time limit stopped it."""
-        return np.zeros(len(batch.lengths))
-
-    def fit(self, batch: Batch, returns: np.ndarray, rewards_to_go: np.ndarray) -> dict[str, float]:
-        """Learn from a batch after the policy has used it, and return figures to log."""
-        return {}
-
-    def state_dict(self) -> dict[str, Any]:
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any], strict: bool = True) -> None:
-        """Take what is this baseline's own from ``state``, which another kind of baseline may have saved."""
+    def update(self, batch: Batch) -> dict[str, float] | None:
+        """Learn from a batch that the policy has finished with. It may return figures to log."""
+        return None
 
 
-class MeanBaseline(Baseline):
-    """b = a running mean of G over earlier batches."""
-
-    mean: float | None = None
-
-    def values(self, batch: Batch, returns: np.ndarray, is_total: bool) -> np.ndarray:
-        return np.full(len(batch), self.mean or 0.0)
-
-    def fit(self, batch: Batch, returns: np.ndarray, rewards_to_go: np.ndarray) -> dict[str, float]:
-        self.mean = running_mean(self.mean, returns.mean(), rate=0.3)
-        return {}
+class BuiltInBaseline(Baseline):
+    """One that has a short name. It is saved as plain data, so that a model's file outlives our classes."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {"mean_return": self.mean}
+        return dict(vars(self))
 
-    def load_state_dict(self, state: dict[str, Any], strict: bool = True) -> None:
-        self.mean = state.get("mean_return")
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def forget(self) -> None:
+        """The rewards have changed so much that what was learned would mislead."""
 
 
-class LeaveOneOutBaseline(Baseline):
+class MeanBaseline(BuiltInBaseline):
+    """b = the mean G of the last five batches, without the highest and the lowest, which may be freaks."""
+
+    def __init__(self) -> None:
+        self.means: list[float] = []
+
+    def values(self, batch: Batch) -> np.ndarray:
+        means = sorted(self.means)[1:-1] or self.means or [0.0]
+        return np.full(len(batch), fmean(means))
+
+    def update(self, batch: Batch) -> None:
+        self.means = [*self.means[-4:], float(batch.returns.mean())]
+
+
+class LeaveOneOutBaseline(BuiltInBaseline):
     """b = the mean G at the same step of the batch's other episodes."""
 
-    def values(self, batch: Batch, returns: np.ndarray, is_total: bool) -> np.ndarray:
-        if not is_total:
-            return leave_one_out(returns, batch.lengths, batch.n_certain)
-        totals = returns[first_steps(batch.lengths)]
-        return np.repeat(leave_one_out(totals, np.ones_like(batch.lengths), batch.n_certain), batch.lengths)
+    def values(self, batch: Batch) -> np.ndarray:
+        if batch.returns_are_totals:
+            totals = batch.returns[batch.first_steps]
+            return batch.for_each_step(leave_one_out(totals, np.ones_like(batch.lengths), batch.is_certain))
+        return leave_one_out(batch.returns, batch.lengths, batch.is_certain)

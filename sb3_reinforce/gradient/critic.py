@@ -1,102 +1,151 @@
 """The value baseline: the policy's critic, fitted by an optimizer of its own."""
 
 import math
+import weakref
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch as th
-from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.utils import explained_variance
 from torch import nn
 
-from sb3_reinforce.envs.spaces import joined, parts
-from sb3_reinforce.episodes.batch import Batch
-from sb3_reinforce.gradient.baselines import Baseline
-from sb3_reinforce.gradient.returns import from_first_step, running_mean
-from sb3_reinforce.policies.acting import forget_distribution, score
+from sb3_reinforce.episodes.batch import Batch, End
+from sb3_reinforce.gradient.baselines import BuiltInBaseline
+from sb3_reinforce.gradient.horizon import Horizon
+from sb3_reinforce.gradient.losses import value_loss
+from sb3_reinforce.gradient.scales import Scale
+from sb3_reinforce.policies.agent import Agent, ValueFunction
 
 MINIBATCH_SIZE = 256
 MAX_MINIBATCHES = 16
+# A step whose error is this many times the returns' usual spread is a freak, and is left out of the fit.
+FREAK_ERROR = 30.0
 
 
-class ValueBaseline(Baseline):
-    """b = V(s), read before the critic is fitted to the batch.
+def bootstrapped_ends(bootstrap_timeouts: bool | None, gamma: float) -> tuple[End, ...]:
+    """The ends after which the value of the last observation is added. At gamma 1 it may be infinite."""
+    if gamma == 1:
+        return ()
+    if bootstrap_timeouts is None:
+        return End.PAUSED, End.CUT
+    return (End.PAUSED, End.CUT, End.TIME_LIMIT) if bootstrap_timeouts else (End.PAUSED,)
 
-    V is in the rewards' own units, and the fit is the same at any scale: the output layer starts at 0, and its
-    learning rate is multiplied by the root mean square of the returns.
+
+class Critic(BuiltInBaseline):
+    """b = V(s) times the share of it that the time limit leaves, read before the critic is fitted to the batch.
+
+    V is in the rewards' own units, and the fit is the same at any scale and offset: the output layer starts at 0, its
+    learning rate is multiplied by the spread of the returns, and its bias jumps when the errors are all alike.
     """
 
-    def __init__(self, policy: ActorCriticPolicy) -> None:
-        self.policy = policy
-        self.learning_rate, self.n_passes = 0.0, 0
-        self.mean_square_return: float | None = None
-        own = _critic_only_parameters(policy)
-        last_layer = [module for module in policy.value_net.modules() if isinstance(module, nn.Linear)][-1:]
-        output = [parameter for layer in last_layer for parameter in layer.parameters() if parameter in own]
-        for parameter in output:
+    learning_rate = 0.0
+    n_passes = 0
+    gamma = 1.0
+    bootstrapped: tuple[End, ...] = ()
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self.horizon, self.scale = Horizon(), Scale()
+        own = agent.critic_parameters()
+        last_layers = [module for module in agent.policy.value_net.modules() if isinstance(module, nn.Linear)][-1:]
+        self._output = [parameter for layer in last_layers for parameter in layer.parameters() if parameter in own]
+        hidden = [parameter for parameter in agent.policy.parameters() if parameter in own.difference(self._output)]
+        self.optimizer = th.optim.Adam([{"params": hidden}, {"params": self._output}], fused=True)
+        self._readings: weakref.WeakKeyDictionary[Batch, tuple[ValueFunction, np.ndarray]] = weakref.WeakKeyDictionary()
+
+    def forget(self) -> None:
+        for parameter in self._output:
             nn.init.zeros_(parameter)
-        hidden = [parameter for parameter in policy.parameters() if parameter in own.difference(output)]
-        self.optimizer = th.optim.Adam([{"params": hidden}, {"params": output}], fused=True)
+        self.optimizer.state.clear()
+        self.scale = Scale()
 
-    @th.no_grad()
-    def values(self, batch: Batch, returns: np.ndarray, is_total: bool) -> np.ndarray:
-        self._values = np.concatenate([self._predict(batch.observations_at(steps)) for steps in batch.chunks()])
-        return from_first_step(self._values, batch.lengths) if is_total else self._values
+    def values(self, batch: Batch) -> np.ndarray:
+        values = self.step_values(batch)
+        return batch.for_each_step(values[batch.first_steps]) if batch.returns_are_totals else values
 
-    @th.no_grad()
+    def step_values(self, batch: Batch) -> np.ndarray:
+        """The reward-to-go that the critic expects at each step."""
+        return self._read(batch)[1] * self._shares_left(batch)
+
     def final_values(self, batch: Batch) -> np.ndarray:
-        values = super().final_values(batch)
-        for episodes in batch.chunks(np.array(list(batch.final_observations), dtype=int)):
-            values[episodes] = self._predict(batch.final_observations_of(episodes))
+        """What each episode would have earned after its last step, or 0 where nothing is to be added."""
+        values = np.zeros(len(batch.lengths))
+        episodes = [episode for episode in batch.final_observations if batch.ends[episode] in self.bootstrapped]
+        if episodes:
+            ages = (batch.earlier_steps + batch.lengths)[episodes]
+            values[episodes] = self.agent.final_values(batch, episodes) * self.horizon.shares_left(ages, self.gamma)
         return values
 
-    def _predict(self, observations: Any) -> np.ndarray:
-        return self.policy.predict_values(observations).flatten().cpu().numpy()
+    def _read(self, batch: Batch) -> tuple[ValueFunction, np.ndarray]:
+        """V as a function of steps, and at every step. The layers that it shares with the policy run once a batch."""
+        if batch not in self._readings:
+            function = self.agent.value_function(batch)
+            with th.no_grad():
+                values = [function(steps).cpu().numpy() for steps in self.agent.split(np.arange(len(batch)))]
+            self._readings[batch] = function, np.concatenate(values).astype(np.float64)
+        return self._readings[batch]
 
-    def fit(self, batch: Batch, returns: np.ndarray, rewards_to_go: np.ndarray) -> dict[str, float]:
-        errors = rewards_to_go - self._values
-        self.mean_square_return = running_mean(self.mean_square_return, np.mean(rewards_to_go**2), rate=0.1)
-        scale = math.sqrt(self.mean_square_return)
+    def _shares_left(self, batch: Batch) -> np.ndarray:
+        return self.horizon.shares_left(batch.times + batch.for_each_step(batch.earlier_steps), self.gamma)
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        returns, expected = batch.rewards_to_go, self.step_values(batch)
+        function, values = self._read(batch)
+        del self._readings[batch]
+        limits = [end for end in (End.TIME_LIMIT, End.CUT) if end not in self.bootstrapped]
+        self.horizon.update(batch, np.isin(batch.ends, limits))
+        if self.learning_rate > 0 and self.n_passes > 0:
+            shares = self._shares_left(batch)
+            errors = self._after_jump(returns - values * shares, shares)
+            spread = returns - _common_part(returns, shares) * shares
+            self.scale.add(math.sqrt(np.mean(spread**2) + np.mean(errors**2)))
+            ordinary = np.flatnonzero(np.abs(errors) <= FREAK_ERROR * self.scale.usual())
+            self._fit(function, returns, shares, ordinary)
+        figures = {
+            "value_loss": np.mean((returns - expected) ** 2),
+            "explained_variance": explained_variance(expected, returns),
+        }
+        return {name: float(figure) for name, figure in figures.items()}
+
+    def _after_jump(self, errors: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """If an offset is nine tenths of the squared error, add it to the bias: small steps would never get there."""
+        offset = _common_part(errors, shares)
+        rest = errors - offset * shares
+        biases = [parameter for parameter in self._output if parameter.ndim == 1]
+        if not biases or rest.dot(rest) > 0.1 * errors.dot(errors):
+            return errors
+        biases[0].data += offset
+        return rest
+
+    def _fit(self, function: ValueFunction, returns: np.ndarray, shares: np.ndarray, steps: np.ndarray) -> None:
+        scale = self.scale.usual()
         hidden, output = self.optimizer.param_groups
         parameters = [parameter for parameter in hidden["params"] + output["params"] if parameter.requires_grad]
-        if parameters and scale > 1e-15:
-            hidden.update(lr=self.learning_rate)
-            output.update(lr=self.learning_rate * scale, eps=hidden["eps"] / scale)
-            targets = th.as_tensor(rewards_to_go, dtype=th.float32, device=batch.device)
-            n_minibatches = min(math.ceil(len(batch) / MINIBATCH_SIZE), MAX_MINIBATCHES)
-            for _ in range(self.n_passes):
-                for minibatch in np.array_split(th.randperm(len(batch)).numpy(), n_minibatches):
-                    for steps in batch.chunks(minibatch):
-                        values = self.policy.predict_values(batch.observations_at(steps)).flatten()
-                        # The gradient of half the mean of ((V - G) / scale)^2, which spares autograd the loss.
-                        values.backward((values.detach() - targets[steps]) / (scale**2 * len(minibatch)), inputs=parameters)
-                    self.optimizer.step()
-                    for parameter in parameters:
-                        parameter.grad = None
-        return {"value_loss": float(np.mean(errors**2)), "explained_variance": explained_variance(self._values, rewards_to_go)}
+        if not parameters or not len(steps) or scale < 1e-15:
+            return
+        hidden.update(lr=self.learning_rate)
+        output.update(lr=self.learning_rate * scale, eps=hidden["eps"] / scale)
+        n_minibatches = min(math.ceil(len(steps) / MINIBATCH_SIZE), MAX_MINIBATCHES)
+        for _ in range(self.n_passes):
+            for minibatch in np.array_split(steps[th.randperm(len(steps)).numpy()], n_minibatches):
+                for chunk in self.agent.split(minibatch):
+                    values = function(chunk)
+                    if self.horizon.n_steps:
+                        values = values * self.agent.tensor(shares[chunk])
+                    value_loss(values, self.agent.tensor(returns[chunk]), scale, len(minibatch)).backward(inputs=parameters)
+                self.optimizer.step()
+                for parameter in parameters:
+                    parameter.grad = None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"critic_optimizer": self.optimizer.state_dict(), "mean_square_return": self.mean_square_return}
+        return {"optimizer": self.optimizer.state_dict(), "horizon": asdict(self.horizon), "scale": asdict(self.scale)}
 
-    def load_state_dict(self, state: dict[str, Any], strict: bool = True) -> None:
-        if "critic_optimizer" in state:
-            self.optimizer.load_state_dict(state["critic_optimizer"])
-            self.mean_square_return = state["mean_square_return"]
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.horizon, self.scale = Horizon(**state["horizon"]), Scale(**state["scale"])
 
 
-def _critic_only_parameters(policy: ActorCriticPolicy) -> set[nn.Parameter]:
-    """The parameters that V depends on and the actions do not, in any architecture: autograd is asked."""
-    device, parameters = policy.device, [parameter for parameter in policy.parameters() if parameter.requires_grad]
-    observation = joined(
-        {key: th.zeros(1, *part.shape, device=device) for key, part in parts(policy.observation_space).items()}
-    )
-    action = th.zeros((1, get_action_dim(policy.action_space)) if policy.action_space.shape else (1,), device=device)
-
-    def used_by(output: th.Tensor) -> set[nn.Parameter]:
-        gradients = th.autograd.grad(output.sum(), parameters, allow_unused=True)
-        return {parameter for parameter, gradient in zip(parameters, gradients, strict=True) if gradient is not None}
-
-    own = used_by(policy.predict_values(observation)) - used_by(score(policy, observation, action)[0])
-    forget_distribution(policy)
-    return own
+def _common_part(values: np.ndarray, shares: np.ndarray) -> float:
+    """The number c for which c * shares is closest to ``values``."""
+    return float(values.dot(shares) / shares.dot(shares))

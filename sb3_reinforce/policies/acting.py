@@ -1,7 +1,6 @@
-"""Chooses actions and scores them, in NumPy where the policy is recognised and through SB3 where it is not."""
+"""Chooses actions: in NumPy where the policy offers that, and through torch where it does not."""
 
-from collections.abc import Callable, Iterator
-from itertools import accumulate, pairwise
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,141 +9,127 @@ from stable_baselines3.common.distributions import (
     BernoulliDistribution,
     CategoricalDistribution,
     DiagGaussianDistribution,
-    Distribution,
     MultiCategoricalDistribution,
 )
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.type_aliases import PyTorchObs
-from stable_baselines3.common.utils import obs_as_tensor
+from stable_baselines3.common.torch_layers import MlpExtractor
 
-from sb3_reinforce.envs.spaces import INDEXED_SPACES, Observations, action_writer, joined, observation_reader, parts
-from sb3_reinforce.policies.networks import actor_runs_alone, numpy_actor, view
+from sb3_reinforce.envs.spaces import Observations, action_writer, joined, parts
+from sb3_reinforce.policies.numpy_layers import Layer, NoNumpyFormError, view
+from sb3_reinforce.support.torch_private import has_global_hooks, is_plain, parameters
 
-
-def _gumbel(_policy: Any, empty: th.Tensor) -> np.ndarray:
-    return -np.log(empty.exponential_().numpy())
-
-
-def _argmax_of_each(policy: Any, logits: np.ndarray) -> np.ndarray:
-    bounds = pairwise(accumulate(policy.action_dist.action_dims, initial=0))
-    return np.array([logits[:, start:end].argmax(axis=1) for start, end in bounds]).T
+_METHODS = frozenset(
+    {"evaluate_actions", "extract_features", "get_distribution", "_get_action_dist_from_latent", "_predict", "obs_to_tensor"}
+)
+_NUMPY_DISTRIBUTIONS = (CategoricalDistribution, MultiCategoricalDistribution, BernoulliDistribution, DiagGaussianDistribution)
+# Noise is drawn for several steps at once, but for no more than this many numbers.
+MOST_NOISE = 4096
 
 
-# Each of SB3's distributions as (noise, mode): a sample is the mode of the network's output plus noise.
-_DISTRIBUTIONS: dict[type, tuple[Callable[[Any, th.Tensor], np.ndarray], Callable[[Any, np.ndarray], np.ndarray]]] = {
-    CategoricalDistribution: (_gumbel, lambda _, logits: logits.argmax(axis=1)),
-    MultiCategoricalDistribution: (_gumbel, _argmax_of_each),
-    BernoulliDistribution: (
-        lambda _, empty: empty.uniform_().logit_().numpy(),
-        lambda _, logits: (logits > 0).astype(np.float32),
-    ),
-    DiagGaussianDistribution: (
-        lambda policy, empty: empty.normal_().numpy() * np.exp(view(policy.log_std)),
-        lambda policy, means: means.reshape(-1, *policy.action_space.shape),
-    ),
-}
+def is_stock(policy: Any) -> bool:
+    """Whether the policy is exactly of a class that vouches for its methods, with none replaced and no hook.
 
-
-def numpy_sampler(
-    policy: ActorCriticPolicy, deterministic: bool, steps_ahead: int
-) -> Callable[[Observations], np.ndarray] | None:
-    """A function from observations to the policy's actions, or None if the policy is not recognised.
-
-    :param steps_ahead: for how many calls to draw noise at once. It comes from torch's generator, as in SB3.
+    Then ``get_distribution``, which skips the critic, gives the distribution that SB3 would train.
     """
-    layers = numpy_actor(policy)
-    if layers is None or type(policy.action_dist) not in _DISTRIBUTIONS:
-        return None
-    draw, mode = _DISTRIBUTIONS[type(policy.action_dist)]
-    noise: Iterator[np.ndarray] = iter(())
-
-    def sample(x: Any) -> np.ndarray:
-        nonlocal noise
-        for layer in layers:
-            x = layer(x)
-        if deterministic:
-            return mode(policy, x)
-        if (offset := next(noise, None)) is None:
-            noise = iter(draw(policy, th.empty(steps_ahead, *x.shape)))
-            offset = next(noise)
-        return mode(policy, x + offset)
-
-    return sample
+    kind = type(policy)
+    try:
+        is_untouched = is_plain(policy, kind) and _METHODS.isdisjoint(vars(policy)) and not has_global_hooks()
+    except AttributeError:
+        return False
+    return is_untouched and vars(kind).get("is_stock", False)
 
 
-def sampler(policy: ActorCriticPolicy) -> Callable[[Observations], np.ndarray]:
-    """A function that samples one batch's actions from the distribution that :func:`score` differentiates."""
-    if fast := numpy_sampler(policy, deterministic=False, steps_ahead=64):
-        return fast
-    device, alone, shape = policy.device, actor_runs_alone(policy), policy.action_space.shape or ()
+def skips_critic(policy: ActorCriticPolicy) -> bool:
+    return is_stock(policy) and is_plain(policy.mlp_extractor, MlpExtractor)
+
+
+def as_tensors(observations: Observations, device: th.device) -> Any:
+    tensors = {}
+    for key, piece in parts(observations).items():
+        if device.type == "mps" and piece.dtype == np.float64:  # it has no float64
+            piece = piece.astype(np.float32)
+        tensors[key] = th.as_tensor(piece, device=device)
+    return joined(tensors)
+
+
+class TorchActor:
+    """Samples from the distribution that the update differentiates, for any policy.
+
+    :param sde_sample_freq: steps between draws of gSDE's noise; -1 draws once
+    """
+
+    def __init__(self, policy: ActorCriticPolicy, deterministic: bool, sde_sample_freq: int) -> None:
+        self.policy, self.deterministic, self.sde_sample_freq = policy, deterministic, sde_sample_freq
+        self.to_env = action_writer(policy)
+        self._device, self._skips_critic, self._n_steps = policy.device, skips_critic(policy), 0
 
     @th.no_grad()
-    def sample(observations: Observations) -> np.ndarray:
-        tensors = obs_as_tensor(observations, device)
-        actions = policy.get_distribution(tensors).sample() if alone else policy(tensors)[0]
-        return actions.cpu().numpy().reshape(-1, *shape)
+    def choose(self, observations: Observations) -> np.ndarray:
+        policy, tensors = self.policy, as_tensors(observations, self._device)
+        n_envs = len(next(iter(parts(observations).values())))
+        noise_is_due = self._n_steps == 0 or (self.sde_sample_freq > 0 and self._n_steps % self.sde_sample_freq == 0)
+        if policy.use_sde and noise_is_due:
+            policy.reset_noise(n_envs)
+        self._n_steps += 1
+        return self._actions(tensors).cpu().numpy().reshape(n_envs, *policy.action_space.shape or ())
 
-    return sample
-
-
-def score(
-    policy: ActorCriticPolicy, observations: PyTorchObs, actions: th.Tensor
-) -> tuple[th.Tensor, th.Tensor, Distribution]:
-    """The log-probability of each action and the entropy at each step, shape ``(steps,)``, and their distribution."""
-    if actor_runs_alone(policy):
-        distribution = policy.get_distribution(observations)
-        log_prob, entropy = distribution.log_prob(actions), distribution.entropy()
-    else:
-        forget_distribution(policy)
-        _, log_prob, entropy = policy.evaluate_actions(observations, actions)
-        is_fresh = hasattr(policy.action_dist, "distribution")
-        distribution = policy.action_dist if is_fresh else policy.get_distribution(observations)
-    log_prob = log_prob.reshape(len(actions))
-    return log_prob, -log_prob if entropy is None else entropy.reshape(len(actions)), distribution
+    def _actions(self, observations: Any) -> th.Tensor:
+        if self._skips_critic:
+            return self.policy.get_distribution(observations).get_actions(self.deterministic)
+        return self.policy(observations, deterministic=True)[0] if self.deterministic else self.policy(observations)[0]
 
 
-def forget_distribution(policy: ActorCriticPolicy) -> None:
-    """Drop the last distribution, which SB3 keeps on the policy with its graph, and which makes ``deepcopy`` fail."""
-    vars(policy.action_dist).pop("distribution", None)
+class NumpyActor:
+    """Samples from the same distribution as :class:`TorchActor`: an action is the best of the outputs plus noise.
+
+    :param steps_ahead: for how many steps to draw noise at once. It comes from torch's generator, as in SB3.
+    """
+
+    def __init__(self, policy: ActorCriticPolicy, layers: list[Layer], deterministic: bool, steps_ahead: int) -> None:
+        self.policy, self.layers, self.deterministic, self.steps_ahead = policy, layers, deterministic, steps_ahead
+        self.to_env = action_writer(policy)
+        self._kind = type(policy.action_dist)
+        self._noise: Iterator[np.ndarray] = iter(())
+
+    def choose(self, observations: Observations) -> np.ndarray:
+        outputs: Any = observations
+        for layer in self.layers:
+            outputs = layer(outputs)
+        if not self.deterministic:
+            noise = next(self._noise, None)
+            if noise is None:
+                self._noise = iter(self._draw_noise(outputs))
+                noise = next(self._noise)
+            outputs = outputs + noise
+        return self._best(outputs)
+
+    def _draw_noise(self, outputs: np.ndarray) -> np.ndarray:
+        empty = th.empty(min(self.steps_ahead, 1 + MOST_NOISE // outputs.size), *outputs.shape)
+        if self._kind is DiagGaussianDistribution:
+            return empty.normal_().numpy() * np.exp(view(parameters(self.policy)["log_std"]))
+        if self._kind is BernoulliDistribution:
+            return empty.uniform_().logit_().numpy()
+        return -np.log(empty.exponential_().numpy())  # Gumbel's
+
+    def _best(self, outputs: np.ndarray) -> np.ndarray:
+        if self._kind is CategoricalDistribution:
+            return outputs.argmax(axis=1)
+        if self._kind is DiagGaussianDistribution:
+            return outputs.reshape(-1, *self.policy.action_space.shape or ())
+        if self._kind is BernoulliDistribution:
+            return (outputs > 0).astype(np.float32)
+        choices, start = [], 0
+        for size in self.policy.action_dist.action_dims:  # type: ignore[attr-defined]
+            choices.append(outputs[:, start : start + size].argmax(axis=1))
+            start += size
+        return np.array(choices).T
 
 
-def predict(
-    policy: ActorCriticPolicy,
-    sb3_predict: Callable[..., Any],
-    observation: Any,
-    state: Any,
-    episode_start: Any,
-    deterministic: bool,
-) -> tuple[np.ndarray, Any]:
-    """SB3's ``predict``, but quick, and right for a discrete space that does not start at 0."""
-    space, action_space = policy.observation_space, policy.action_space
-    sample = numpy_sampler(policy, deterministic, steps_ahead=1)
-    if sample and (batched := _as_batch(observation, parts(space))):
-        observations, is_single = batched
-        actions = action_writer(policy)(sample(observation_reader(space)(observations)))
-        return actions.squeeze(axis=0) if is_single else actions, state
-
-    starts = {key: part.start for key, part in parts(space).items() if isinstance(part, INDEXED_SPACES) and np.any(part.start)}
-    if starts:
-        observation = joined(
-            {key: piece - starts[key] if key in starts else piece for key, piece in parts(observation).items()}
-        )
-    actions, state = sb3_predict(observation, state, episode_start, deterministic)
-    return np.asarray(actions + action_space.start) if isinstance(action_space, INDEXED_SPACES) else actions, state
-
-
-def _as_batch(observation: Any, subspaces: dict[Any, Any]) -> tuple[Observations, bool] | None:
-    """The observation as a batch, and whether it was a single one. None leaves an ill-formed one to SB3's errors."""
-    pieces = parts(observation)
-    if isinstance(observation, tuple) or pieces.keys() != subspaces.keys():
+def numpy_actor(policy: Any, deterministic: bool, steps_ahead: int) -> NumpyActor | None:
+    """None if any part of the policy has no NumPy form."""
+    if not is_stock(policy) or type(policy.action_dist) not in _NUMPY_DISTRIBUTIONS:
         return None
-    batch, is_single = {}, True
-    for key, space in subspaces.items():
-        piece = np.asarray(pieces[key])
-        if piece.shape == space.shape:
-            batch[key] = piece[None]
-        elif piece.shape[1:] == space.shape:
-            batch[key], is_single = piece, False
-        else:
-            return None
-    return joined(batch), is_single
+    try:
+        return NumpyActor(policy, policy.numpy_layers(), deterministic, steps_ahead)
+    except (NoNumpyFormError, AttributeError):
+        return None

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from helpers import Hook, exact_model
+from helpers import Hook, exact_model, probabilities
 from hypothesis import given
 from hypothesis import strategies as st
+from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 from toy_envs import Bandit, Scripted
@@ -43,7 +44,7 @@ def should_count(lengths_by_env, n_episodes, n_steps, limit, delay):
 
 def episodes_of(batch):
     """For each episode, its (env, episode) name and its steps in the batch."""
-    observations = batch.observations_at(np.arange(len(batch))).numpy()
+    observations = batch.observations
     for steps in np.split(np.arange(len(batch)), np.cumsum(batch.lengths)[:-1]):
         tag, episode, _ = observations[steps[0]].astype(int).tolist()
         yield (tag, episode), [(observations[step], batch.actions[step], batch.rewards[step]) for step in steps]
@@ -60,7 +61,7 @@ def test_the_right_episodes_count(lengths, n_episodes, n_steps, limit, mode):
     names = [name for name, _ in episodes_of(batch)]
     expected = should_count(lengths, n_episodes, n_steps, limit, delay=mode is AutoresetMode.NEXT_STEP)
     if mode is AutoresetMode.NEXT_STEP:  # a reset of all envs may overtake a reset step, and change who is next
-        assert names[: batch.n_certain][: len(lengths)] == expected[: batch.n_certain][: len(lengths)]
+        assert names[: batch.is_certain.sum()][: len(lengths)] == expected[: batch.is_certain.sum()][: len(lengths)]
         assert len(names) >= n_episodes
         assert n_steps > 0 or len(names) == n_episodes
     else:
@@ -83,14 +84,14 @@ def test_every_batch_holds_whole_fresh_episodes(lengths, n_episodes, n_steps, li
             assert len(steps) == min(full_length, limit, cut)
             np.testing.assert_equal(steps, envs[tag].log[episode - 1][: len(steps)])
             final = batch.final_observations.get(index)
-            np.testing.assert_equal(final, [tag, episode, len(steps)] if len(steps) < full_length else None)
+            np.testing.assert_equal(final, [[tag, episode, len(steps)]] if len(steps) < full_length else None)
             steps_by_env[tag] += len(steps)
         assert steps_by_env.min() >= n_steps
 
 
 def test_a_users_dummy_vec_env_keeps_its_last_observation_and_is_left_as_it_was():
     env = vectorized(scripted([[9]], time_limit=2, reuses_array=True))
-    assert exact_model(env, n_episodes=1).learn(1).batch.final_observations[0].tolist() == [0, 1, 2]
+    assert exact_model(env, n_episodes=1).learn(1).batch.final_observations[0].tolist() == [[0, 1, 2]]
     assert env.step_wait.__func__ is DummyVecEnv.step_wait
 
 
@@ -151,7 +152,60 @@ def test_learning_again_after_an_interruption_starts_clean(algorithm, how):
     assert len(steps) == 5
 
 
-def test_a_callback_that_resets_the_training_env_is_refused(algorithm):
-    model = algorithm("MlpPolicy", gym.make("CartPole-v1"))
+@pytest.mark.parametrize("through", ["the VecEnv", "the raw env", "a wrapper of its own"])
+def test_a_callback_that_evaluates_on_the_training_env_is_refused(algorithm, through):
+    env = gym.make("CartPole-v1")
+    model = algorithm("MlpPolicy", env)
+    shared = {"the VecEnv": model.get_env(), "the raw env": env, "a wrapper of its own": Monitor(env.unwrapped)}[through]
     with pytest.raises(ValueError, match="env of its own"):
-        model.learn(100, Hook(lambda hook: hook.training_env.reset() is not None))
+        model.learn(100, EvalCallback(shared, eval_freq=5, n_eval_episodes=1, warn=False))
+
+
+def test_an_evaluation_on_the_raw_env_between_two_calls_splices_nothing():
+    env = Scripted([[1] * 5])
+    model = exact_model(env, n_episodes=1).learn(1)
+    env.reset()
+    env.step(0)
+    assert model.learn(1, reset_num_timesteps=False).batch.observations[:, 2].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.fixture
+def early_pauses(monkeypatch):
+    monkeypatch.setattr("sb3_reinforce.episodes.planner.FIRST_PAUSE", 6)
+    monkeypatch.setattr("sb3_reinforce.episodes.collector.LATER_PAUSE", 2)
+
+
+@given(st.lists(st.lists(st.integers(1, 30), min_size=1, max_size=3), min_size=1, max_size=3), st.integers(0, 9), modes)
+def test_a_paused_episode_goes_on_in_the_next_batch_and_loses_no_step(early_pauses, lengths, n_steps, mode):
+    envs, hook, seen = scripted(lengths), Hook(), {}
+    exact_model(vectorized(envs, mode), 0.0, n_episodes=2, n_steps=n_steps).learn(200, hook)
+    for batch in hook.batches:
+        for earlier, (name, steps) in zip(batch.earlier_steps, episodes_of(batch), strict=True):
+            assert earlier == len(seen.setdefault(name, []))
+            seen[name] += steps
+    unfinished = {name for name, _ in episodes_of(hook.batches[-1])}
+    for (tag, episode), steps in seen.items():
+        np.testing.assert_equal(steps, envs[tag].log[episode - 1][: len(steps)])
+        assert (tag, episode) in unfinished or len(steps) == lengths[tag][(episode - 1) % len(lengths[tag])]
+
+
+def test_long_episodes_are_whole_once_one_has_ended_or_a_time_limit_vouches(early_pauses):
+    assert exact_model(Bandit(length=15), 0.0, n_episodes=1).learn(45).batch.lengths.tolist() == [15]
+    limited = gym.wrappers.TimeLimit(Bandit(length=15), 20)
+    assert exact_model(limited, 0.0, n_episodes=1).learn(1).batch.lengths.tolist() == [15]
+
+
+def test_an_endless_env_teaches_in_batches_of_bounded_size(algorithm):
+    env, hook = Bandit((0.0, 1.0), length=None), Hook()
+    model = algorithm("MlpPolicy", env, gamma=0.5, seed=0).learn(30_000, hook)
+    assert max(map(len, hook.batches)) <= 10_000
+    assert len(env.actions) == model.num_timesteps  # it was never reset
+    assert probabilities(model, [1.0])[0, 1] > 0.8
+
+
+def test_a_batch_stays_within_the_spare_memory(monkeypatch):
+    monkeypatch.setattr("sb3_reinforce.support.resources.spare_bytes", lambda: 100 * 120)
+    envs, hook = scripted([[70]] * 4), Hook()
+    with pytest.warns(UserWarning, match="do not fit in memory"):
+        exact_model(vectorized(envs), 0.0, n_episodes=4).learn(280, hook)
+    assert [len(batch) for batch in hook.batches] == [100, 100, 80]

@@ -7,14 +7,11 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
-from helpers import Hook, weights
+from helpers import Hook, OwnPolicy, weights
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 from torch import nn
 from toy_envs import AnySpaces, Scripted
-
-from sb3_reinforce.policies.standardizer import CLIP, Statistics
 
 IMAGE = spaces.Box(0, 255, (36, 36, 3), np.uint8)
 SPACES = [
@@ -36,7 +33,7 @@ def assert_trains(model, steps=16):
 @pytest.mark.parametrize("space", SPACES, ids=str)
 @pytest.mark.parametrize(
     ("policy", "activation"),
-    [("MlpPolicy", nn.Tanh), ("MlpPolicy", nn.GELU), (ActorCriticPolicy, nn.GELU)],
+    [("MlpPolicy", nn.Tanh), ("MlpPolicy", nn.GELU), (OwnPolicy, nn.GELU)],
     ids=["fast", "slow", "own"],
 )
 def test_each_space_trains_and_predicts(algorithm, space, policy, activation):
@@ -72,26 +69,13 @@ def test_tuple_observations_name_the_wrapper_that_helps(algorithm):
     assert_trains(algorithm("MlpPolicy", gym.wrappers.FlattenObservation(gym.make("Blackjack-v1"))))
 
 
-def test_standardising_harms_no_constant_or_rare_feature():
-    rows = np.zeros((10_000, 3), np.float32)
-    rows[:, 0], rows[0, 1], rows[:, 2] = 1000.1, 1, np.linspace(-40, 60, 10_000)
-    statistics = Statistics((3,))
-    for chunk in np.split(rows, 10):
-        statistics.update(chunk)
-    constant, rare, usual = statistics(th.tensor(rows)).T
-    assert constant.abs().max() == 0
-    assert rare.max() == CLIP
-    assert (usual.mean(), usual.std()) == pytest.approx((0, 1), abs=1e-3)
-    assert statistics(th.tensor([[1000.2, 0, 0]]))[0, 0] == pytest.approx(0.1, abs=1e-3)
-
-
 @pytest.mark.parametrize("wrap", [VecNormalize, partial(VecFrameStack, n_stack=3)], ids=["normalize", "stack"])
 def test_observations_are_stored_as_the_policy_saw_them(algorithm, wrap):
     env, seen = wrap(make_vec_env("CartPole-v1", 1, seed=0)), []
     model = algorithm("MlpPolicy", env, n_steps=60, policy_kwargs={"activation_fn": nn.GELU})
     model.policy.features_extractor.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].clone()), prepend=True)
     batch = model.learn(1).batch
-    th.testing.assert_close(batch.observations_at(np.arange(len(batch))), th.cat(seen[: len(batch)]))
+    th.testing.assert_close(th.tensor(batch.observations), th.cat(seen[: len(batch)]))
 
 
 def test_subprocess_envs_give_the_same_run(algorithm):
@@ -133,7 +117,7 @@ def test_nan_and_infinity_are_named_and_change_no_weight(algorithm, where, bad):
     if where.endswith("observation"):
         t = 3 if where.startswith("last") else 1
         env = gym.wrappers.TransformObservation(env, lambda seen: seen + (bad if seen[2] == t else 0), None)
-    model = algorithm("MlpPolicy", env, n_episodes=2)
+    model = algorithm("MlpPolicy", env, n_episodes=2, bootstrap_timeouts=True)
     if where == "gradient":
         model.policy.action_net.bias.register_hook(lambda gradient: gradient * bad)
     before = {name: value.clone() for name, value in model.policy.state_dict().items()}

@@ -15,9 +15,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, MlpExtr
 from torch import nn
 from toy_envs import AnySpaces, Bandit, Scripted
 
-from sb3_reinforce import REINFORCE
+from sb3_reinforce import REINFORCE, Baseline
+from sb3_reinforce.gradient.losses import policy_loss, value_loss
 from sb3_reinforce.gradient.returns import reward_to_go
-from sb3_reinforce.support import resources
 
 
 def all_steps(env, first_episode=0):
@@ -74,17 +74,22 @@ def test_observation_statistics_change_after_the_step():
 @pytest.mark.parametrize(
     ("settings", "time_limit", "expected"),
     [
-        ({"baseline": "value"}, 2, [2 + 25 - 100, 2 + 50 - 100]),
+        ({"baseline": "value"}, 2, [2 - 100, 2 - 100]),
+        ({"baseline": "value", "bootstrap_timeouts": True}, 2, [2 + 25 - 100, 2 + 50 - 100]),
         ({"baseline": "value", "max_episode_steps": 2}, None, [2 + 25 - 100, 2 + 50 - 100]),
-        ({"baseline": "value", "bootstrap_timeouts": False}, 2, [2 - 100, 2 - 100]),
-        ({"baseline": "value", "gamma": 1.0}, 2, [3 - 100, 2 - 100]),
-        ({"baseline": "value"}, 3, [3 - 100, 4 - 100, 4 - 100]),  # it ends at the limit, so nothing follows
-        ({"baseline": None}, 2, [2, 2]),
+        ({"baseline": "value", "bootstrap_timeouts": False, "max_episode_steps": 2}, None, [2 - 100, 2 - 100]),
+        ({"baseline": "value", "gamma": 1.0, "bootstrap_timeouts": True}, 2, [3 - 100, 2 - 100]),
+        (
+            {"baseline": "value", "bootstrap_timeouts": True},
+            3,
+            [3 - 100, 4 - 100, 4 - 100],
+        ),  # it ends at the limit, so nothing follows
+        ({"baseline": None, "bootstrap_timeouts": True}, 2, [2, 2]),
         ({"baseline": "mean"}, 2, [2, 2]),
     ],
 )
 @pytest.mark.filterwarnings("ignore:An episode reached")
-def test_a_value_enters_a_return_only_at_a_time_limit(settings, time_limit, expected):
+def test_a_value_enters_a_return_only_at_a_cut_or_on_request(settings, time_limit, expected):
     env = Scripted([[1, 2, 4]], time_limit=time_limit)
     model = with_constant_critic(exact_model(env, 0.01, n_episodes=1, **{"gamma": 0.5} | settings), 100)
     assert_step_is(model, expected, 1, all_steps(env))
@@ -93,15 +98,16 @@ def test_a_value_enters_a_return_only_at_a_time_limit(settings, time_limit, expe
 @pytest.mark.parametrize(("kind", "expected"), [("reward_to_go", [7 - 0, 12 - 10]), ("total", [7, 7])])
 def test_the_critic_is_read_at_the_right_states(kind, expected):
     env = Scripted([[1, 2, 4]], time_limit=2, reuses_array=True)
-    model = exact_model(env, 0.01, n_episodes=1, gamma=0.5, baseline="value", returns=kind)
+    model = exact_model(env, 0.01, n_episodes=1, gamma=0.5, baseline="value", returns=kind, bootstrap_timeouts=True)
     model.policy.value_net.weight.data[0, 2] = 10  # V = 10 t
     assert_step_is(model, expected, 1, all_steps(env))
 
 
-def test_a_gradient_in_chunks_is_the_same(monkeypatch):
-    monkeypatch.setattr(resources, "chunk_size", lambda _: 2)
+def test_a_gradient_in_chunks_is_the_same():
     env = Scripted([[7], [1, 2, 3, 4]])
-    assert_step_is(exact_model(env, 0.1, n_episodes=2, baseline="value"), [7, 10, 9, 7, 4], 2, all_steps(env))
+    model = exact_model(env, 0.1, n_episodes=2, baseline="value")
+    model.learner.agent.chunk_size = 2
+    assert_step_is(model, [7, 10, 9, 7, 4], 2, all_steps(env))
 
 
 def test_batch_size_steps_from_the_last_step_to_the_first():
@@ -186,7 +192,7 @@ def test_without_a_critic_the_value_head_never_runs(algorithm, baseline):
 
 def test_the_critic_learns_reward_to_go_under_total_returns_too():
     model = REINFORCE("MlpPolicy", Scripted([[300, 200, 100]]), gamma=1, returns="total", n_episodes=8, seed=0).learn(2400)
-    values = model.policy.predict_values(model.batch.observations_at(np.arange(3))).detach().flatten()
+    values = model.policy.predict_values(th.tensor(model.batch.observations[:3])).detach().flatten()
     np.testing.assert_allclose(values, [600, 300, 100], atol=30)
 
 
@@ -211,3 +217,50 @@ def test_the_scale_of_rewards_changes_nothing(algorithm, factor):
     )
     th.testing.assert_close(actor_weights(scaled.policy), actor_weights(plain.policy))
     th.testing.assert_close(scaled.policy.value_net.weight / factor, plain.policy.value_net.weight)
+
+
+def test_a_student_can_look_inside_an_update():
+    model = with_constant_critic(exact_model(Scripted([[1, 2], [7]]), 0.0, n_episodes=2, baseline="value"), 2)
+    batch = model.learn(1).batch
+    assert (batch.returns.tolist(), batch.baselines.tolist(), batch.advantages.tolist()) == ([3, 2, 7], [2, 2, 2], [1, 0, 5])
+    log_probs = model.policy.evaluate_actions(th.tensor(batch.observations), th.tensor(batch.actions))[1].detach().numpy()
+    assert model.logger.name_to_value["train/policy_loss"] == pytest.approx(-log_probs.dot([1, 0, 5]) / 2)
+
+
+def test_the_losses_against_values_by_hand():
+    assert policy_loss(th.tensor([-1.0, -2.0]), th.tensor([3.0, -1.0]), n_episodes=2) == 0.5
+    assert value_loss(th.tensor([1.0, 5.0]), th.tensor([3.0, 1.0]), scale=2, n_steps=2) == 1.25
+
+
+def test_a_users_baseline_is_used_and_saved_with_what_it_has_learned(algorithm, tmp_path):
+    class LastMean(Baseline):
+        mean = 0.0
+
+        def values(self, batch):
+            return np.full(len(batch), self.mean)
+
+        def update(self, batch):
+            self.mean = batch.returns.mean()
+            return {"last_mean": self.mean}
+
+    model = algorithm("MlpPolicy", Scripted([[4, 2]]), gamma=1, n_episodes=1, baseline=LastMean()).learn(1)
+    assert model.logger.name_to_value["train/last_mean"] == 4
+    model.save(tmp_path / "model")
+    assert algorithm.load(tmp_path / "model", Scripted([[9]])).learn(1).batch.advantages.tolist() == [5]
+
+
+def test_a_baseline_of_the_wrong_shape_is_named():
+    class PerEpisode(Baseline):
+        def values(self, batch):
+            return np.zeros(len(batch.lengths))
+
+    with pytest.raises(ValueError, match=r"PerEpisode\.values must give a number for each of the 2 steps"):
+        exact_model(Scripted([[1, 2]]), n_episodes=1, baseline=PerEpisode()).learn(1)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1.0])
+@pytest.mark.parametrize("rewards", [[5] * 8, [0] * 7 + [5]], ids=["evenly", "at the limit"])
+def test_the_critic_knows_the_time_that_no_observation_shows(rewards, gamma):
+    env = gym.wrappers.TransformObservation(Scripted([[*rewards, 0]], time_limit=8), lambda seen: 0 * seen, None)
+    batch = REINFORCE("MlpPolicy", env, gamma=gamma, n_episodes=2, seed=0).learn(160).batch
+    np.testing.assert_allclose(batch.baselines, batch.returns, rtol=0.05)

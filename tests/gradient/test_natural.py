@@ -14,7 +14,7 @@ from torch import nn
 from toy_envs import AnySpaces
 
 from sb3_reinforce import NaturalREINFORCE
-from sb3_reinforce.gradient import fisher
+from sb3_reinforce.gradient import factors, fisher
 from sb3_reinforce.gradient.returns import reward_to_go
 
 PLAIN = {"baseline": None, "normalize_observations": False, "gamma": 1.0, "n_steps": 24, "seed": 0}
@@ -65,7 +65,7 @@ class Convolving(BaseFeaturesExtractor):
 def test_the_step_is_the_inverse_fisher_matrix_times_the_gradient(action_space, layer):
     """With one trained layer, F is a Kronecker product, and only the sampling of its factors is left as an error."""
     env = AnySpaces(spaces.Box(np.float32([0, -3, 1]), np.float32([0.5, 3, 2])), action_space)
-    policy_kwargs = {"net_arch": [], "ortho_init": False}
+    policy_kwargs = {"net_arch": [], "ortho_init": False, "log_std_init": 2.2}
     if layer == "convolution":
         policy_kwargs["features_extractor_class"] = Convolving
     settings = PLAIN | {"n_steps": 2000, "policy_kwargs": policy_kwargs}
@@ -78,7 +78,7 @@ def test_the_step_is_the_inverse_fisher_matrix_times_the_gradient(action_space, 
         head.weight.data *= 0.1
     before = deepcopy(model.policy).requires_grad_()
     batch = model.learn(1).batch
-    observations, actions = batch.observations_at(np.arange(2000)), batch.actions_at(np.arange(2000))
+    observations, actions = th.tensor(batch.observations), th.tensor(batch.actions)
 
     trained = (
         flat(
@@ -98,19 +98,24 @@ def test_the_step_is_the_inverse_fisher_matrix_times_the_gradient(action_space, 
 
 
 def test_a_factor_that_is_too_wide_keeps_its_diagonal(monkeypatch):
-    monkeypatch.setattr(fisher, "WIDEST_FACTOR", 3)
+    monkeypatch.setattr(factors, "WIDEST_FACTOR", 3)
     inputs, scores, gradient = th.randn(9, 4), th.randn(9, 2), th.randn(2, 4)
     matrix = th.kron(scores.T @ scores, (inputs.T @ inputs).diag().diag()) + 0.1 * th.eye(8)
-    solution = fisher._solve(fisher._outer_sum(inputs), fisher._outer_sum(scores), gradient, 0.1)
+    solution = fisher.solve(factors.outer_sum(inputs), factors.outer_sum(scores), gradient, 0.1)
     th.testing.assert_close(solution.flatten(), th.linalg.solve(matrix, gradient.flatten()))
 
 
 def test_momentum_adds_its_share_of_the_last_direction_after_loading_too(tmp_path):
-    NaturalREINFORCE("MlpPolicy", AnySpaces(), **PLAIN).learn(1).save(tmp_path / "model")
-    plain, carried = (NaturalREINFORCE.load(tmp_path / "model", AnySpaces(), momentum=share).learn(1) for share in (0, 0.5))
-    last = NaturalREINFORCE.load(tmp_path / "model")._last_direction
-    assert last.norm() > 0
-    th.testing.assert_close(carried._last_direction, plain._last_direction + 0.5 * last)
+    model = NaturalREINFORCE("MlpPolicy", AnySpaces(), **PLAIN)
+    start = weights(model)
+    model.learn(1).save(tmp_path / "model")
+    plain, carried = (
+        weights(NaturalREINFORCE.load(tmp_path / "model", AnySpaces(), momentum=share, seed=1).learn(1)) - weights(model)
+        for share in (0, 0.5)
+    )
+    (_, share_of_last), rest, *_ = np.linalg.lstsq(np.stack([plain, weights(model) - start], axis=1), carried)
+    assert share_of_last > 0.1
+    assert rest < 1e-6 * carried.dot(carried)
 
 
 @pytest.mark.parametrize("target_kl", [0.003, 0.5])
@@ -122,7 +127,7 @@ def test_the_logged_kl_is_the_true_one_and_within_bounds(action_space, target_kl
     model = NaturalREINFORCE("MlpPolicy", AnySpaces(action_space=action_space), target_kl=target_kl, damping=1e-3, **PLAIN)
     for _ in range(4):
         before = deepcopy(model.policy)
-        observations = model.learn(1).batch.observations_at(np.arange(24))
+        observations = th.tensor(model.learn(1).batch.observations)
         with th.no_grad():
             kl = kl_divergence(before.get_distribution(observations), model.policy.get_distribution(observations)).sum() / 24
         assert model.logger.name_to_value["train/kl"] == pytest.approx(kl.item(), rel=1e-3, abs=1e-6)
@@ -136,7 +141,7 @@ def test_no_step_and_no_nan(case, damping, monkeypatch):
     if case == "zero gradient":
         env = gym.wrappers.TransformReward(env, lambda _: 0.0)
     if case == "flat fisher":
-        monkeypatch.setattr(fisher, "_outer_sum", lambda rows: 0 * rows.T @ rows)
+        monkeypatch.setattr(factors, "outer_sum", lambda rows: 0 * rows.T @ rows)
     model = NaturalREINFORCE("MlpPolicy", env, damping=damping, **PLAIN)
     if case == "certain policy":
         model.policy.action_net.bias.data[0] = 30

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
-from helpers import Hook
+from helpers import Hook, acts_without_torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -14,7 +14,7 @@ from torch import nn
 from toy_envs import AnySpaces
 
 from sb3_reinforce import REINFORCE
-from sb3_reinforce.policies.networks import numpy_actor
+from sb3_reinforce.policies import MlpPolicy
 
 sizes = st.lists(st.integers(2, 4), min_size=1, max_size=3)
 simple_spaces = st.one_of(
@@ -54,7 +54,7 @@ def repeated(observation, n):
 @given(observation_spaces, simple_spaces, architectures, st.booleans())
 def test_fast_acting_gives_sb3s_distribution(observation_space, action_space, policy_kwargs, normalize):
     model = randomized(observation_space, action_space, policy_kwargs=policy_kwargs, normalize_observations=normalize)
-    assert numpy_actor(model.policy) is not None
+    assert acts_without_torch(model, observation_space.sample())
     observation = observation_space.sample()
     for given_as in (observation, repeated(observation, 2)):
         ours, sb3s = (
@@ -89,7 +89,7 @@ def test_predict_uses_the_present_weights(algorithm):
     model.set_parameters(other.get_parameters())
     assert action(model) == action(other)
     model.policy.action_net.bias.data += 1
-    assert action(model) == pytest.approx(action(other) + 1)
+    assert action(model) == pytest.approx(np.minimum(action(other) + 2, 2))  # half of the range
     model.policy.load_from_vector(other.policy.parameters_to_vector())
     assert action(model) == action(other)
     model.policy.action_net = nn.Linear(64, 1)
@@ -99,6 +99,13 @@ def test_predict_uses_the_present_weights(algorithm):
 class Tilted(ActorCriticPolicy):
     def _get_action_dist_from_latent(self, latent_pi):
         return self.action_dist.proba_distribution(self.action_net(latent_pi) + th.tensor([2.0, 0.0]))
+
+
+class TiltedOurs(MlpPolicy):
+    """Inherits from our class, and claims to live in our package: neither earns it the fast path."""
+
+    __module__ = "sb3_reinforce.policies.feed_forward"
+    _get_action_dist_from_latent = Tilted._get_action_dist_from_latent
 
 
 class OwnForward(ActorCriticPolicy):
@@ -135,6 +142,7 @@ def plus_one(_module, _inputs, output):
 
 CUSTOM = {
     "distribution": (Tilted, {}, None),
+    "subclass of ours": (TiltedOurs, {}, None),
     "forward": (OwnForward, {}, None),
     "dropout and batch norm": ("MlpPolicy", {"features_extractor_class": Noisy}, None),
     "activation": ("MlpPolicy", {"activation_fn": Shifted}, None),
@@ -159,7 +167,6 @@ def test_a_custom_policy_acts_as_the_update_scores(algorithm, case):
     nn.init.normal_(model.policy.action_net.weight, std=0.15)
     if hooked:
         model.policy.get_submodule(hooked).register_forward_hook(plus_one)
-    assert numpy_actor(model.policy) is None
     with th.no_grad():
         _, log_prob, entropy = model.policy.evaluate_actions(th.full((1, 3), 0.5), th.tensor([1]))
     before = model.policy.action_net.bias.clone()
@@ -184,3 +191,11 @@ def test_a_users_own_predict_is_used(algorithm):
 def test_predict_refuses_a_bad_observation(observation, message):
     with pytest.raises(ValueError, match=message):
         REINFORCE("MlpPolicy", "CartPole-v1").predict(observation)
+
+
+def test_without_torchs_private_names_acting_takes_the_slow_path(monkeypatch):
+    model, observation = REINFORCE("MlpPolicy", "Pendulum-v1"), np.float32([0.6, 0.8, 1])
+    expected = model.predict(observation, deterministic=True)[0]
+    monkeypatch.setattr("sb3_reinforce.support.torch_private.torch_module", object())
+    assert not acts_without_torch(model, observation)
+    assert model.predict(observation, deterministic=True)[0] == pytest.approx(expected, abs=1e-6)

@@ -13,6 +13,7 @@ from toy_envs import Chain
 
 from sb3_reinforce import REINFORCE, reinforce
 from sb3_reinforce.gradient import baselines, returns
+from sb3_reinforce.gradient.weigher import Weigher
 
 LOGITS = th.tensor([[0.0, 0.0, 0.0, 0.0], [0.2, 0.9, 0.6, -0.3]])
 BY_EPISODES, BY_STEPS = {"n_episodes": 4}, {"n_episodes": 2, "n_steps": 4}
@@ -27,25 +28,25 @@ class Spy(th.optim.SGD):
         self.updates.append(-weight.grad[1].numpy())
 
 
-def true_gradient(gamma):
+def true_gradient(gamma, time_limit):
     """Of the expected discounted return, with respect to each state's logit of going on."""
     logits = LOGITS.clone().requires_grad_()
     stop, go = logits.softmax(dim=0)
     value = 0
-    for state in reversed(range(4)):
+    for state in reversed(range(time_limit)):
         value = stop[state] * Chain.REWARDS[state, 0] + go[state] * (Chain.REWARDS[state, 1] + gamma * value)
     return th.autograd.grad(value, logits)[0][1].numpy()
 
 
-def assert_unbiased(env, n_batches=700, gamma=1.0, **kwargs):
+def assert_unbiased(env, n_batches=700, gamma=1.0, time_limit=4, **kwargs):
     model = exact_model(env, gamma=gamma, policy_kwargs={"optimizer_class": Spy}, n_critic_updates=1, **kwargs)
     model.policy.action_net.weight.data.copy_(LOGITS)
     updates = model.policy.optimizer.updates = []
     model.learn(10**9, lambda *_: len(updates) < n_batches, log_interval=None)
-    expected, error = true_gradient(gamma), np.std(updates, axis=0) / np.sqrt(n_batches)
+    expected, error = true_gradient(gamma, time_limit), np.std(updates, axis=0) / np.sqrt(n_batches)
     if np.linalg.norm(error) > 0.12 * np.linalg.norm(expected):
         raise RuntimeError("Too few batches to tell")
-    assert np.all(np.abs(np.mean(updates, axis=0) - expected) < 4 * error), "the mean update is off the true gradient"
+    assert np.all(np.abs(np.mean(updates, axis=0) - expected) <= 4 * error), "the mean update is off the true gradient"
 
 
 def chains(n_envs):
@@ -69,6 +70,12 @@ def test_the_two_exact_choices_below_gamma_1(choice, n_envs, size, baseline):
     assert_unbiased(chains(n_envs), 1000, gamma=0.6, baseline=baseline, **choice, **size)
 
 
+@pytest.mark.parametrize("choice", [{"returns": "total"}, {"discount_weights": True}, {"gamma": 1.0}], ids=str)
+def test_a_task_that_a_time_limit_ends(choice):
+    env = DummyVecEnv([lambda: gym.wrappers.TimeLimit(Chain(), 3)] * 3)
+    assert_unbiased(env, 1000, time_limit=3, baseline="value", **{"gamma": 0.9} | choice, **BY_STEPS)
+
+
 def test_one_episode_or_more_by_steps():
     assert_unbiased(chains(1), **ONE_OR_MORE)
 
@@ -85,7 +92,7 @@ def test_leave_one_out_has_no_bias_at_all_when_lengths_decide_the_count():
     bias = 0.0
     for draw in itertools.product([1, 2], repeat=3):
         lengths = np.array(draw if sum(draw[:2]) < 3 else draw[:2])
-        baseline = returns.leave_one_out(lengths.astype(float), np.ones_like(lengths), n_certain=2)
+        baseline = returns.leave_one_out(lengths.astype(float), np.ones_like(lengths), is_certain=np.arange(len(lengths)) < 2)
         bias += np.where(lengths == 1, 1, -1) @ baseline
     assert bias == 0
 
@@ -108,15 +115,15 @@ def off_by_one_return(monkeypatch):
 
 
 def baseline_sees_its_own_episode(monkeypatch):
-    def mean_of_all(values, lengths, n_certain):
-        return (returns.leave_one_out(values, lengths, n_certain) * (n_certain - 1) + values) / n_certain
+    def mean_of_all(values, lengths, is_certain):
+        return (returns.leave_one_out(values, lengths, is_certain) * 3 + values) / 4
 
     monkeypatch.setattr(baselines, "leave_one_out", mean_of_all)
     return chains(1), BY_EPISODES | {"baseline": "leave_one_out"}
 
 
 def divided_by_its_own_count(monkeypatch):
-    monkeypatch.setattr(REINFORCE, "_episode_count", lambda self, batch: len(batch.lengths))
+    monkeypatch.setattr(Weigher, "episode_count", lambda self, batch, plan: len(batch.lengths))
     return chains(1), ONE_OR_MORE
 
 

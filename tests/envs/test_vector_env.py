@@ -21,9 +21,9 @@ def test_each_autoreset_mode_gives_the_same_batch(mode):
     env = SyncVectorEnv([lambda tag=tag: Scripted([[1, 2, 3, 4]], tag, time_limit=3) for tag in range(2)], autoreset_mode=mode)
     model = exact_model(env, n_steps=5).learn(1)
     names = [(0, 1), (1, 1), (0, 2), (1, 2)]
-    assert model.batch.observations_at(np.arange(12)).tolist() == [[*name, t] for name in names for t in range(3)]
+    assert model.batch.observations.tolist() == [[*name, t] for name in names for t in range(3)]
     assert model.batch.rewards.tolist() == [1, 2, 3] * 4
-    assert [final.tolist() for final in model.batch.final_observations.values()] == [[*name, 3] for name in names]
+    assert [final.tolist() for final in model.batch.final_observations.values()] == [[[*name, 3]] for name in names]
     assert [(info["r"], info["l"]) for info in model.ep_info_buffer] == [(6, 3)] * 4
 
 

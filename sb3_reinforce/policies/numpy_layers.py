@@ -1,0 +1,145 @@
+"""The NumPy forms of layers, for acting: on one small observation, torch spends most of its time on overhead.
+
+They are built from a policy's own modules and view their weights. They hold no copy.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, MlpExtractor
+from torch import nn
+
+from sb3_reinforce.envs.spaces import parts
+from sb3_reinforce.policies.standardizer import Statistics
+from sb3_reinforce.support.torch_private import buffers, children, is_plain, parameters
+
+Layer: TypeAlias = Callable[[Any], np.ndarray]
+
+# By the id of a living tensor: the address of its memory, and the array over it.
+_views: dict[int, tuple[int, np.ndarray]] = {}
+
+
+class NoNumpyFormError(Exception):
+    """A part of the policy has no NumPy form."""
+
+
+def view(tensor: Any) -> np.ndarray:
+    """The tensor's own memory as an array. It is kept, since making one takes longer than a small layer."""
+    address, array = _views.get(id(tensor), (None, None))
+    if array is None or address != tensor.data_ptr():
+        if tensor is None or not tensor.is_cpu or tensor.dtype is not th.float32:
+            raise NoNumpyFormError
+        if array is None:
+            weakref.finalize(tensor, _views.pop, id(tensor), None)
+        array = tensor.data.numpy()
+        _views[id(tensor)] = tensor.data_ptr(), array
+    return array
+
+
+def plain(module: Any, kind: type) -> Any:
+    """The module, if it does just what its class does."""
+    if not is_plain(module, kind):
+        raise NoNumpyFormError
+    return module
+
+
+def _linear(module: Any) -> Layer:
+    own = parameters(module)
+    weight, bias = view(own["weight"]).T, view(own["bias"])[None]
+    return lambda x: x.dot(weight) + bias
+
+
+def _relu(x: np.ndarray) -> np.ndarray:
+    return np.maximum(x, 0)
+
+
+def _leaky_relu(module: Any) -> Layer:
+    return lambda x: np.where(x > 0, x, module.negative_slope * x)
+
+
+def _elu(module: Any) -> Layer:
+    return lambda x: np.where(x > 0, x, module.alpha * np.expm1(np.minimum(x, 0)))
+
+
+_LAYERS: dict[type, Callable[[Any], Layer]] = {
+    nn.Linear: _linear,
+    nn.Tanh: lambda _: np.tanh,
+    nn.ReLU: lambda _: _relu,
+    nn.LeakyReLU: _leaky_relu,
+    nn.ELU: _elu,
+}
+
+
+def layer(module: Any) -> Layer:
+    kind = type(module)
+    if kind not in _LAYERS:
+        raise NoNumpyFormError
+    return _LAYERS[kind](plain(module, kind))
+
+
+def head(policy: Any) -> list[Layer]:
+    """The layers from the features to the logits or the mean action."""
+    modules = children(policy)
+    extractor = plain(modules["mlp_extractor"], MlpExtractor)
+    if "forward_actor" in vars(extractor):
+        raise NoNumpyFormError
+    hidden = plain(children(extractor)["policy_net"], nn.Sequential)
+    layers = [layer(module) for module in (*children(hidden).values(), modules["action_net"])]
+    if "bounds" in modules:
+        own = buffers(modules["bounds"])
+        middle, half_range = view(own["middle"])[None], view(own["half_range"])[None]
+        layers.append(lambda x: middle + half_range * x)
+    return layers
+
+
+def features(policy: Any) -> Layer:
+    """The standardizer, SB3's preprocessing and an extractor that only flattens."""
+    modules = children(policy)
+    extractor = modules["pi_features_extractor"]
+    if type(extractor) is CombinedExtractor:
+        flatteners = children(children(plain(extractor, CombinedExtractor))["extractors"])
+    else:
+        flatteners = {None: children(plain(extractor, FlattenExtractor))["flatten"]}
+    statistics = modules["standardizer"].by_key if "standardizer" in modules else {}
+    subspaces, encoders = parts(policy.observation_space), {}
+    for key, flatten in flatteners.items():
+        plain(flatten, nn.Flatten)
+        encoders[key] = encoder(subspaces[key], statistics.get(key))
+    if None in encoders:
+        return encoders[None]
+    return lambda observations: np.concatenate([encode(observations[key]) for key, encode in encoders.items()], axis=1)
+
+
+def encoder(space: spaces.Space, statistics: Statistics | None) -> Layer:
+    """One part of an observation as rows of float32."""
+    if statistics is not None:
+        standardize = standardized(statistics)
+        return lambda x: standardize(x).reshape(len(x), -1)
+    if isinstance(space, spaces.Discrete):
+        values = np.arange(space.n, dtype=np.float32)
+        return lambda x: (x.reshape(-1, 1) == values).astype(np.float32)
+    if isinstance(space, spaces.MultiDiscrete):
+        values = np.concatenate([np.arange(size, dtype=np.float32) for size in space.nvec])
+        return lambda x: (x.repeat(space.nvec, axis=1) == values).astype(np.float32)
+    if is_image_space(space):
+        raise NoNumpyFormError
+    return lambda x: x.reshape(len(x), -1).astype(np.float32, copy=False)
+
+
+def standardized(statistics: Statistics) -> Layer:
+    own = buffers(statistics)
+    mean, mean_rest, scale, limit = view(own["mean"]), view(own["mean_rest"]), view(own["scale"]), view(own["limit"])
+    squared_limit = limit.item(0) ** 2
+
+    def standardize(x: np.ndarray) -> np.ndarray:
+        z = (x - mean - mean_rest) / scale
+        if float(np.vdot(z, z)) > squared_limit:  # quicker than clipping every time
+            z = np.minimum(np.maximum(z, -limit), limit)
+        return z.astype(np.float32, copy=False)
+
+    return standardize
