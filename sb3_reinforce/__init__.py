@@ -1,5 +1,6 @@
 """REINFORCE for Stable-Baselines3."""
 
+from sb3_reinforce.envs.masks import MaskInObservation
 from sb3_reinforce.envs.vector import VectorEnvAdapter
 from sb3_reinforce.episodes.batch import Batch
 from sb3_reinforce.gradient.baselines import Baseline
@@ -7,4 +8,4 @@ from sb3_reinforce.natural import NaturalREINFORCE
 from sb3_reinforce.reinforce import REINFORCE
 
 __version__ = "0.1.0"
-__all__ = ["REINFORCE", "Baseline", "Batch", "NaturalREINFORCE", "VectorEnvAdapter"]
+__all__ = ["REINFORCE", "Baseline", "Batch", "MaskInObservation", "NaturalREINFORCE", "VectorEnvAdapter"]

@@ -67,6 +67,7 @@ RULES = {
     "n_critic_updates": count(0),
     "ent_coef": NOT_NEGATIVE,
     "max_grad_norm": POSITIVE | NONE,
+    "use_masks": FLAG,
     "use_sde": FLAG,
     "sde_sample_freq": count(-1),
     "stats_window_size": count(1),

@@ -19,13 +19,14 @@ from sb3_reinforce.arguments import NOT_NEGATIVE, RULES, argument_names, check_a
 from sb3_reinforce.envs.inspection import early_resets_allowed
 from sb3_reinforce.envs.wrapping import as_vec_env
 from sb3_reinforce.episodes.batch import Batch
-from sb3_reinforce.episodes.callbacks import NoRolloutBuffer, StoppedByCallbackError, step_reporter
+from sb3_reinforce.episodes.callbacks import NoRolloutBuffer, StoppedByCallbackError, give_masks_to_evaluations, step_reporter
 from sb3_reinforce.episodes.collector import Collector
 from sb3_reinforce.episodes.plan import Plan, bytes_per_step
 from sb3_reinforce.episodes.planner import Planner
 from sb3_reinforce.gradient.learner import Learner
 from sb3_reinforce.policies.catalogue import POLICIES, build_policy, policy_class_of
 from sb3_reinforce.policies.feed_forward import MlpPolicy
+from sb3_reinforce.policies.masking import with_given_masks
 from sb3_reinforce.policies.prediction import predict
 from sb3_reinforce.storage import (
     FORMAT_VERSION,
@@ -54,9 +55,13 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
     batch: Batch | None = None
     _collector: Collector | None = None
 
-    def __init__(self, policy: str | type[ActorCriticPolicy], env: Any, device: th.device | str, **arguments: Any) -> None:
+    def __init__(
+        self, policy: str | type[ActorCriticPolicy], env: Any, device: th.device | str, use_masks: bool, **arguments: Any
+    ) -> None:
         check_device(device)
-        policy = policy_class_of(policy)
+        policy, self.use_masks = policy_class_of(policy), use_masks
+        if env is not None:
+            env = as_vec_env(env, arguments["verbose"], use_masks)
         super().__init__(policy, env, device=device, gae_lambda=1.0, vf_coef=0.0, _init_setup_model=False, **arguments)
         self.format_version, self.saved_by = FORMAT_VERSION, self.algorithm_name
         self._chooses_device = device == "auto"
@@ -66,6 +71,22 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
     @staticmethod
     def _wrap_env(env: Any, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
         return as_vec_env(env, verbose)
+
+    @property
+    def uses_env_masks(self) -> bool:
+        """Whether the policy needs the key ``"action_mask"`` in its observations."""
+        return getattr(self.policy, "is_masked", False)
+
+    def _prepared(self, env: Any) -> VecEnv:
+        return as_vec_env(env, self.verbose, self.uses_env_masks)
+
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        super().set_env(self._prepared(env), force_reset)
+
+    def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
+        if self.uses_env_masks:
+            give_masks_to_evaluations(callback)
+        return super()._init_callback(callback, progress_bar)
 
     def _batch_size(self) -> Plan:
         """The least that the next batch holds."""
@@ -87,6 +108,8 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
 
     def _setup_model(self) -> None:
         check_can_load(self.format_version, self.saved_by, self.algorithm_name)
+        if self.format_version == 1:
+            self.use_masks = False  # it knew none, and such a model goes on as it was
         self.format_version = FORMAT_VERSION
         self._check_arguments()
         self._setup_lr_schedule()
@@ -101,6 +124,7 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
             self.policy_kwargs,
             self.use_sde,
             self.normalize_observations,
+            self.use_masks,
         )
         if self._chooses_device and resources.is_small(policy):
             self.device = th.device("cpu")
@@ -127,12 +151,15 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
+        use_masking: bool = True,
     ) -> Self:
         """Train for at least ``total_timesteps`` steps: the batch in progress is finished.
 
-        The arguments are SB3's. ``tb_log_name`` defaults to the name of the class.
+        The arguments are SB3's, and the last is MaskablePPO's. ``tb_log_name`` defaults to the name of the class.
         """
         NOT_NEGATIVE.check("total_timesteps", total_timesteps)
+        if self.uses_env_masks and not use_masking:
+            raise ValueError("use_masking must be True for this model: to learn without masks, build it with use_masks=False")
         if self.env is None:
             raise ValueError("env is missing: pass one to load() or call set_env() before learn()")
         self._check_arguments()
@@ -205,8 +232,11 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         state: tuple[np.ndarray, ...] | None = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
+        action_masks: np.ndarray | None = None,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        """The policy's action for an observation or a batch of them, as in SB3."""
+        """The policy's action for an observation or a batch of them, as in SB3, and with masks as in MaskablePPO."""
+        if action_masks is not None:
+            observation = with_given_masks(self.policy, observation, action_masks)
         if isinstance(self.policy, MlpPolicy):
             return self.policy.predict(observation, state, episode_start, deterministic)
         return predict(self.policy, self.policy.predict, observation, state, episode_start, deterministic)
@@ -241,7 +271,14 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
                 check_name(f"{cls.__name__} argument", name, argument_names(cls))
         if "stats_window_size" in kwargs:
             kwargs["_stats_window_size"] = kwargs.pop("stats_window_size")
-        return super().load(path, env, device, custom_objects, print_system_info, force_reset, **kwargs)
+        model = super().load(path, None, device, custom_objects, print_system_info, force_reset, **kwargs)
+        if env is not None:  # only now is it known whether the env's masks are wanted
+            env = model._prepared(env)
+            model.n_envs = env.num_envs
+            model.set_env(env, force_reset)
+            model.set_random_seed(model.seed)
+            model._check_arguments()
+        return model
 
     def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: th.device | str = "auto") -> None:
         """As in SB3. Weights that come without observation statistics, as PPO's do, act as they did there."""

@@ -46,6 +46,7 @@ class REINFORCE(EpisodicAlgorithm):
     :param n_critic_updates: the critic's passes over each batch
     :param ent_coef: the weight of each step's entropy in the objective
     :param max_grad_norm: clip the gradient to this norm; None does not clip
+    :param use_masks: obey the env's ``action_masks()``, or the key "action_mask" of its observations
     :param use_sde: explore with generalized State-Dependent Exploration (gSDE)
     :param sde_sample_freq: steps between draws of gSDE's noise; -1 draws once a batch
     :param stats_window_size: how many episodes the logged means cover
@@ -80,6 +81,7 @@ class REINFORCE(EpisodicAlgorithm):
         n_critic_updates: int = 2,
         ent_coef: float = 0.0,
         max_grad_norm: float | None = None,
+        use_masks: bool = True,
         use_sde: bool = False,
         sde_sample_freq: int = -1,
         stats_window_size: int = 100,
@@ -94,6 +96,7 @@ class REINFORCE(EpisodicAlgorithm):
             policy,
             env,
             device,
+            use_masks,
             learning_rate=learning_rate,
             n_steps=n_steps,
             gamma=gamma,

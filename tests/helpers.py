@@ -2,6 +2,7 @@ from copy import deepcopy
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -65,3 +66,21 @@ def acts_without_torch(model, observation, **kwargs):
 def probabilities(model, observations):
     with th.no_grad():
         return model.policy.get_distribution(model.policy.obs_to_tensor(observations)[0]).distribution.probs.cpu().numpy()
+
+
+class Greedy(th.nn.Module):
+    def __init__(self, policy):
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, observation):
+        return self.policy(observation, deterministic=True)
+
+
+def exported(model, example, folder):
+    """The greedy policy for Dict observations, as ONNX runs it."""
+    runtime, path = pytest.importorskip("onnxruntime"), folder / "policy.onnx"
+    tensors = {key: th.as_tensor(piece) for key, piece in example.items()}
+    th.onnx.export(Greedy(model.policy).eval(), (), path, kwargs={"observation": tensors}, input_names=list(example))
+    session = runtime.InferenceSession(path)
+    return lambda observation: session.run(None, observation)[0]

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
-from helpers import Hook, weights
+from helpers import Greedy, Hook, weights
 from stable_baselines3.common import base_class
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback, StopTrainingOnMaxEpisodes
 from stable_baselines3.common.env_util import make_vec_env
@@ -144,14 +144,6 @@ def test_a_model_loads_only_as_its_own_class(algorithm, tmp_path):
 
 @pytest.mark.parametrize("how", ["deepcopy", "policy file", "torch.export", "onnx"])
 def test_the_policy_travels_with_its_observation_statistics(algorithm, how, tmp_path):
-    class Greedy(th.nn.Module):
-        def __init__(self, policy):
-            super().__init__()
-            self.policy = policy
-
-        def forward(self, observation):
-            return self.policy(observation, deterministic=True)
-
     model = algorithm("MlpPolicy", "Pendulum-v1", n_episodes=1, seed=0).learn(400)
     observation = th.tensor([[0.6, 0.8, 3.0]])
     if how == "deepcopy":

@@ -83,6 +83,39 @@ class AnySpaces(gym.Env):
         )
 
 
+class Strict(AnySpaces):
+    """Has a random mask, which allows nothing at an episode's end, and fails on a forbidden action."""
+
+    def __init__(self, observation_space=None, action_space=None, length=4):
+        super().__init__(observation_space, spaces.Discrete(5) if action_space is None else action_space, length)
+        space = self.action_space
+        if isinstance(space, spaces.MultiBinary):
+            self.sizes = [2] * space.n
+        else:
+            self.sizes = space.nvec if space.shape else [space.n]
+        self.offsets = np.cumsum([0, *self.sizes[:-1]])
+
+    def draw_mask(self):
+        self.mask = self.np_random.random(sum(self.sizes)) < 0.3
+        self.mask[self.offsets + self.np_random.integers(self.sizes)] = True
+        self.mask &= self.t < self.length
+
+    def action_masks(self):
+        return self.mask
+
+    def reset(self, **kwargs):
+        result = super().reset(**kwargs)
+        self.draw_mask()
+        return result
+
+    def step(self, action):
+        options = np.ravel(action - getattr(self.action_space, "start", 0)).astype(int)
+        assert self.mask[self.offsets + options].all(), "a forbidden action"
+        result = super().step(action)
+        self.draw_mask()
+        return result
+
+
 class Bandit(gym.Env):
     """The first action decides the score, which comes at the end. ``length=None`` never ends, and pays each step."""
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from sb3_reinforce.envs.inspection import layers
+from sb3_reinforce.envs.masks import MASK
 from sb3_reinforce.envs.spaces import joined, parts
 
 
@@ -101,6 +102,10 @@ class VectorEnvAdapter(VecEnv):
         self._lengths += 1
         for index in dones.nonzero()[0].tolist():
             self._end_episode(index, infos[index], observations, timed_out=not terminated[index])
+        if self.mode is AutoresetMode.NEXT_STEP and MASK in parts(observations) and dones.any():
+            masks = observations[MASK].copy()
+            masks[dones] = 1  # the next action is ignored, so a last observation need allow none
+            observations = observations | {MASK: masks}
         if self.mode is AutoresetMode.DISABLED and dones.any():
             observations, _ = self.env.reset(options={"reset_mask": dones.copy()})
         return observations, np.array(rewards, np.float32), dones, infos
@@ -136,10 +141,23 @@ class VectorEnvAdapter(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         raise NotImplementedError("A VectorEnv has no single envs to reach: use the adapter's `env`")
 
+    def has_attr(self, attr_name: str) -> bool:
+        base = self.env.unwrapped
+        if isinstance(base, SyncVectorEnv | AsyncVectorEnv) and all(base.call("has_wrapper_attr", attr_name)):
+            return True
+        return hasattr(self.env, attr_name) or hasattr(base, attr_name)
+
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
-        raise NotImplementedError("A VectorEnv has no single envs to reach: use the adapter's `env`")
+        """Calls the single envs' method, or else the vector env's own, which must give a result for each env."""
+        base = self.env.unwrapped
+        if indices is not None:
+            raise NotImplementedError("A VectorEnv calls all its envs or none: leave out `indices`")
+        if isinstance(base, SyncVectorEnv | AsyncVectorEnv) and not hasattr(self.env, method_name):
+            return list(base.call(method_name, *method_args, **method_kwargs))
+        owner = self.env if hasattr(self.env, method_name) else base
+        return list(getattr(owner, method_name)(*method_args, **method_kwargs))
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]

@@ -10,11 +10,12 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, is_vecenv_wr
 
 from sb3_reinforce.envs.lean import LeanVecEnv
 from sb3_reinforce.envs.spaces import check_spaces
+from sb3_reinforce.envs.vec_masks import with_masks
 from sb3_reinforce.envs.vector import VectorEnvAdapter, resets_a_step_late
 from sb3_reinforce.support.sb3_private import as_gymnasium_env, with_channels_first
 
 
-def as_vec_env(env: Any, verbose: int = 0) -> VecEnv:
+def as_vec_env(env: Any, verbose: int = 0, use_masks: bool = False) -> VecEnv:
     """Takes a name, an env, a ``VecEnv`` or a gymnasium ``VectorEnv``, and refuses what we cannot train on."""
     env = maybe_make_env(env, verbose)
     if isinstance(env, VectorEnv):
@@ -26,4 +27,5 @@ def as_vec_env(env: Any, verbose: int = 0) -> VecEnv:
     check_spaces(env.observation_space, env.action_space)
     if resets_a_step_late(env) and is_vecenv_wrapped(env, VecFrameStack):
         raise ValueError("VecFrameStack would mix two episodes' frames under next-step autoreset: stack them inside the envs")
-    return with_channels_first(env, verbose)
+    env = with_channels_first(env, verbose)
+    return with_masks(env) if use_masks else env

@@ -3,8 +3,9 @@
 from typing import Any, NoReturn
 
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList, EvalCallback, EventCallback
 
+from sb3_reinforce.envs.vec_masks import with_masks
 from sb3_reinforce.episodes.collector import OnStep
 
 
@@ -32,3 +33,15 @@ def step_reporter(model: BaseAlgorithm, callback: BaseCallback) -> OnStep:
             raise StoppedByCallbackError
 
     return report
+
+
+def give_masks_to_evaluations(callback: Any) -> None:
+    """Wrap the env of each ``EvalCallback`` as the training env was: SB3 needs the two alike."""
+    if isinstance(callback, EvalCallback):
+        callback.eval_env = with_masks(callback.eval_env)
+    if isinstance(callback, CallbackList):
+        callback = callback.callbacks
+    elif isinstance(callback, EventCallback):
+        callback = [callback.callback]
+    for child in callback if isinstance(callback, list) else ():
+        give_masks_to_evaluations(child)

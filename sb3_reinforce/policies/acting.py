@@ -1,5 +1,6 @@
 """Chooses actions: in NumPy where the policy offers that, and through torch where it does not."""
 
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,9 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
 
 from sb3_reinforce.envs.spaces import Observations, action_writer, joined, parts
+from sb3_reinforce.policies.masking import check_masks
 from sb3_reinforce.policies.numpy_layers import Layer, NoNumpyFormError, view
+from sb3_reinforce.support.seeds import draw_seed
 from sb3_reinforce.support.torch_private import has_global_hooks, is_plain, parameters
 
 _METHODS = frozenset(
@@ -24,6 +27,7 @@ _METHODS = frozenset(
 _NUMPY_DISTRIBUTIONS = (CategoricalDistribution, MultiCategoricalDistribution, BernoulliDistribution, DiagGaussianDistribution)
 # Noise is drawn for several steps at once, but for no more than this many numbers.
 MOST_NOISE = 4096
+_GLOBAL_GENERATOR = threading.Lock()
 
 
 def is_stock(policy: Any) -> bool:
@@ -58,13 +62,25 @@ class TorchActor:
     :param sde_sample_freq: steps between draws of gSDE's noise; -1 draws once
     """
 
-    def __init__(self, policy: ActorCriticPolicy, deterministic: bool, sde_sample_freq: int) -> None:
+    def __init__(
+        self, policy: ActorCriticPolicy, deterministic: bool, sde_sample_freq: int, generator: th.Generator | None
+    ) -> None:
         self.policy, self.deterministic, self.sde_sample_freq = policy, deterministic, sde_sample_freq
         self.to_env = action_writer(policy)
         self._device, self._skips_critic, self._n_steps = policy.device, skips_critic(policy), 0
+        self._generator = generator
+
+    def choose(self, observations: Observations) -> np.ndarray:
+        check_masks(self.policy, observations)
+        if self._generator is None:
+            return self._choose(observations)
+        # SB3's distributions draw from torch's global generator, which we borrow and put back.
+        with _GLOBAL_GENERATOR, th.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+            th.manual_seed(draw_seed(self._generator))
+            return self._choose(observations)
 
     @th.no_grad()
-    def choose(self, observations: Observations) -> np.ndarray:
+    def _choose(self, observations: Observations) -> np.ndarray:
         policy, tensors = self.policy, as_tensors(observations, self._device)
         n_envs = len(next(iter(parts(observations).values())))
         noise_is_due = self._n_steps == 0 or (self.sde_sample_freq > 0 and self._n_steps % self.sde_sample_freq == 0)
@@ -82,19 +98,20 @@ class TorchActor:
 class NumpyActor:
     """Samples from the same distribution as :class:`TorchActor`: an action is the best of the outputs plus noise.
 
-    :param steps_ahead: for how many steps to draw noise at once. It comes from torch's generator, as in SB3.
+    :param steps_ahead: for how many steps to draw noise at once.
+    :param generator: where the noise comes from; None is torch's global one, as in SB3
     """
 
-    def __init__(self, policy: ActorCriticPolicy, layers: list[Layer], deterministic: bool, steps_ahead: int) -> None:
-        self.policy, self.layers, self.deterministic, self.steps_ahead = policy, layers, deterministic, steps_ahead
+    def __init__(
+        self, policy: ActorCriticPolicy, network: Layer, deterministic: bool, steps_ahead: int, generator: th.Generator | None
+    ) -> None:
+        self.policy, self.network, self.deterministic, self.steps_ahead = policy, network, deterministic, steps_ahead
         self.to_env = action_writer(policy)
-        self._kind = type(policy.action_dist)
+        self._kind, self._generator = type(policy.action_dist), generator
         self._noise: Iterator[np.ndarray] = iter(())
 
     def choose(self, observations: Observations) -> np.ndarray:
-        outputs: Any = observations
-        for layer in self.layers:
-            outputs = layer(outputs)
+        outputs = self.network(observations)
         if not self.deterministic:
             noise = next(self._noise, None)
             if noise is None:
@@ -106,10 +123,10 @@ class NumpyActor:
     def _draw_noise(self, outputs: np.ndarray) -> np.ndarray:
         empty = th.empty(min(self.steps_ahead, 1 + MOST_NOISE // outputs.size), *outputs.shape)
         if self._kind is DiagGaussianDistribution:
-            return empty.normal_().numpy() * np.exp(view(parameters(self.policy)["log_std"]))
+            return empty.normal_(generator=self._generator).numpy() * np.exp(view(parameters(self.policy)["log_std"]))
         if self._kind is BernoulliDistribution:
-            return empty.uniform_().logit_().numpy()
-        return -np.log(empty.exponential_().numpy())  # Gumbel's
+            return empty.uniform_(generator=self._generator).logit_(1e-7).numpy()
+        return -np.log(empty.exponential_(generator=self._generator).numpy() + 1e-30)  # Gumbel's, and never infinite
 
     def _best(self, outputs: np.ndarray) -> np.ndarray:
         if self._kind is CategoricalDistribution:
@@ -125,11 +142,13 @@ class NumpyActor:
         return np.array(choices).T
 
 
-def numpy_actor(policy: Any, deterministic: bool, steps_ahead: int) -> NumpyActor | None:
+def numpy_actor(
+    policy: Any, deterministic: bool, steps_ahead: int, generator: th.Generator | None = None
+) -> NumpyActor | None:
     """None if any part of the policy has no NumPy form."""
     if not is_stock(policy) or type(policy.action_dist) not in _NUMPY_DISTRIBUTIONS:
         return None
     try:
-        return NumpyActor(policy, policy.numpy_layers(), deterministic, steps_ahead)
+        return NumpyActor(policy, policy.numpy_network(), deterministic, steps_ahead, generator)
     except (NoNumpyFormError, AttributeError):
         return None

@@ -53,10 +53,11 @@ class Agent:
 
     # Acting
 
-    def actor(self, deterministic: bool = False, sde_sample_freq: int = -1) -> Actor:
-        """For one batch: the weights must not change while it plays."""
-        fast = numpy_actor(self.policy, deterministic, steps_ahead=64)
-        return fast or TorchActor(self.policy, deterministic, sde_sample_freq)
+    def actor(self, deterministic: bool = False, sde_sample_freq: int = -1, seed: int | None = None) -> Actor:
+        """For one batch: the weights must not change while it plays. With a seed, its noise is its own."""
+        generator = None if seed is None else th.Generator().manual_seed(seed)
+        fast = numpy_actor(self.policy, deterministic, 64, generator)
+        return fast or TorchActor(self.policy, deterministic, sde_sample_freq, generator)
 
     # Scoring
 

@@ -6,6 +6,7 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 
+from sb3_reinforce.envs.masks import MASK, choice_sizes, has_mask, is_only_masked
 from sb3_reinforce.policies.agent import Agent
 from sb3_reinforce.policies.feed_forward import CnnPolicy, MlpPolicy, MultiInputPolicy
 from sb3_reinforce.policies.standardizer import attach_standardizer
@@ -20,6 +21,9 @@ STAND_INS = {
     "stable_baselines3.common.policies.ActorCriticPolicy": MlpPolicy,
     "stable_baselines3.common.policies.ActorCriticCnnPolicy": CnnPolicy,
     "stable_baselines3.common.policies.MultiInputActorCriticPolicy": MultiInputPolicy,
+    "sb3_contrib.common.maskable.policies.MaskableActorCriticPolicy": MlpPolicy,
+    "sb3_contrib.common.maskable.policies.MaskableActorCriticCnnPolicy": CnnPolicy,
+    "sb3_contrib.common.maskable.policies.MaskableMultiInputActorCriticPolicy": MultiInputPolicy,
 }
 # Each batch comes from a new policy, and momentum from the old ones overshoots. Fused, a step takes a third of the time.
 ADAM_KWARGS = {"betas": (0.0, 0.999), "eps": 1e-5, "fused": True}
@@ -44,9 +48,17 @@ def build_policy(
     policy_kwargs: dict[str, Any],
     use_sde: bool,
     standardized: bool,
+    use_masks: bool,
 ) -> ActorCriticPolicy:
-    if policy_class in (MlpPolicy, CnnPolicy) and isinstance(observation_space, spaces.Dict):
+    if (
+        policy_class in (MlpPolicy, CnnPolicy)
+        and isinstance(observation_space, spaces.Dict)
+        and not is_only_masked(observation_space)
+    ):
         raise ValueError(f"Dict observations need `MultiInputPolicy`, not {policy_class.__name__}")
+    masked = use_masks and has_mask(observation_space, action_space)
+    if masked:
+        _check_can_mask(policy_class, observation_space, action_space)
     arguments = policy_kwargs | {"use_sde": use_sde}
     if issubclass(policy_class, MlpPolicy) and "optimizer_class" not in arguments:
         arguments.setdefault("optimizer_kwargs", dict(ADAM_KWARGS))
@@ -54,11 +66,24 @@ def build_policy(
         policy = policy_class(observation_space, action_space, lr_schedule, **arguments)
     except TypeError as error:
         raise ValueError(f"policy_kwargs {policy_kwargs} do not suit {policy_class.__name__}: {error}") from error
-    if standardized and isinstance(policy, MlpPolicy):
-        policy.add_standardizer()
+    if isinstance(policy, MlpPolicy):
+        policy.switch_on(standardized, masked)
     elif standardized:
         attach_standardizer(policy)
     return policy
+
+
+def _check_can_mask(policy_class: type, observation_space: Any, action_space: spaces.Space) -> None:
+    if not issubclass(policy_class, MlpPolicy):
+        raise ValueError(
+            f"{policy_class.__name__} would ignore the env's action masks: derive it from a class of "
+            "sb3_reinforce.policies, or pass use_masks=False"
+        )
+    space, n_options = observation_space[MASK], sum(choice_sizes(action_space))
+    if not isinstance(space, spaces.Box | spaces.MultiBinary) or space.shape != (n_options,):
+        raise ValueError(
+            f"The action mask for {action_space} must be a MultiBinary or Box of shape ({n_options},), not {space}"
+        )
 
 
 def agent_of(policy: ActorCriticPolicy) -> Agent:

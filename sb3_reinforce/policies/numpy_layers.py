@@ -14,7 +14,9 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, MlpExtractor
 from torch import nn
 
+from sb3_reinforce.envs.masks import MASK, choice_sizes, mask_checker
 from sb3_reinforce.envs.spaces import parts
+from sb3_reinforce.policies.masking import masked_logits
 from sb3_reinforce.policies.standardizer import Statistics
 from sb3_reinforce.support.torch_private import buffers, children, is_plain, parameters
 
@@ -82,8 +84,8 @@ def layer(module: Any) -> Layer:
     return _LAYERS[kind](plain(module, kind))
 
 
-def head(policy: Any) -> list[Layer]:
-    """The layers from the features to the logits or the mean action."""
+def head(policy: Any) -> Callable[[np.ndarray, Any], np.ndarray]:
+    """The function from the features, and the observations with their masks, to the logits or the mean action."""
     modules = children(policy)
     extractor = plain(modules["mlp_extractor"], MlpExtractor)
     if "forward_actor" in vars(extractor):
@@ -94,7 +96,14 @@ def head(policy: Any) -> list[Layer]:
         own = buffers(modules["bounds"])
         middle, half_range = view(own["middle"])[None], view(own["half_range"])[None]
         layers.append(lambda x: middle + half_range * x)
-    return layers
+    checked = mask_checker(choice_sizes(policy.action_space)) if policy.is_masked else None
+
+    def finish(x: np.ndarray, observations: Any) -> np.ndarray:
+        for each in layers:
+            x = each(x)
+        return masked_logits(x, checked(observations[MASK]), policy.action_space, np.where) if checked else x
+
+    return finish
 
 
 def features(policy: Any) -> Layer:
@@ -106,9 +115,10 @@ def features(policy: Any) -> Layer:
     else:
         flatteners = {None: children(plain(extractor, FlattenExtractor))["flatten"]}
     statistics = modules["standardizer"].by_key if "standardizer" in modules else {}
-    subspaces, encoders = parts(policy.observation_space), {}
-    for key, flatten in flatteners.items():
+    subspaces, keys, encoders = parts(policy.observation_space), policy.extractor_keys(), {}
+    for own_key, flatten in flatteners.items():
         plain(flatten, nn.Flatten)
+        key = keys[own_key]
         encoders[key] = encoder(subspaces[key], statistics.get(key))
     if None in encoders:
         return encoders[None]

@@ -8,6 +8,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 
 from sb3_reinforce.envs.spaces import INDEXED_SPACES, Observations, joined, observation_reader, parts
 from sb3_reinforce.policies.acting import numpy_actor
+from sb3_reinforce.policies.masking import check_masks, require_mask
 
 
 def predict(
@@ -19,12 +20,15 @@ def predict(
     deterministic: bool,
 ) -> tuple[np.ndarray, Any]:
     space, action_space = policy.observation_space, policy.action_space
+    if getattr(policy, "is_masked", False):
+        require_mask(observation)
     actor = numpy_actor(policy, deterministic, steps_ahead=1)
     if actor and (batched := as_batch(observation, parts(space))):
         observations, is_single = batched
         actions = actor.to_env(actor.choose(observation_reader(space)(observations)))
         return actions.squeeze(axis=0) if is_single else actions, state
 
+    check_masks(policy, observation)
     starts = {key: part.start for key, part in parts(space).items() if isinstance(part, INDEXED_SPACES) and np.any(part.start)}
     if starts:
         pieces = parts(observation)

@@ -44,16 +44,13 @@ class Standardizer(nn.Module):
         self.statistics = nn.ModuleList(self.by_key.values())
         self.register_load_state_dict_pre_hook(_read_format_1)
 
-    def forward(self, observations: Any) -> Any:
-        pieces = parts(observations)
-        return joined({key: self.by_key[key](piece) if key in self.by_key else piece for key, piece in pieces.items()})
-
     def doing_nothing(self) -> dict[str, th.Tensor]:
         """The state that leaves observations as they are."""
         return {key: th.full_like(buffer, UNCHANGED[key.rpartition(".")[2]]) for key, buffer in self.named_buffers()}
 
     def before_extractor(self, _extractor: nn.Module, inputs: tuple[Any, ...]) -> Any:
-        return self(inputs[0])
+        pieces = parts(inputs[0])
+        return joined({key: self.by_key[key](piece) if key in self.by_key else piece for key, piece in pieces.items()})
 
 
 def _read_format_1(standardizer: Standardizer, state: dict[str, Any], prefix: str, *_: Any) -> None:
