@@ -11,6 +11,7 @@ import numpy as np
 import torch as th
 
 from sb3_reinforce.gradient.baselines import Baseline
+from sb3_reinforce.gradient.learner import kind_of
 
 
 class Rule(NamedTuple):
@@ -56,7 +57,9 @@ RULES = {
     "n_steps": count(0) | NONE,
     "gamma": number(lambda value: 0 <= value <= 1, "a number from 0 to 1"),
     "returns": one_of("reward_to_go", "total"),
-    "baseline": one_of("value", "leave_one_out", "mean", None) | OWN_BASELINE,
+    "baseline": one_of("value", "leave_one_out", "mean", None, "greedy") | OWN_BASELINE,
+    "group_size": count(1) | NONE,
+    "gae_lambda": number(lambda value: 0 <= value <= 1, "a number from 0 to 1"),
     "discount_weights": FLAG,
     "bootstrap_timeouts": FLAG | NONE,
     "normalize_advantage": FLAG,
@@ -86,6 +89,13 @@ def check_arguments(arguments: Mapping[str, Any]) -> None:
         raise ValueError(
             "discount_weights must be False with returns='total', which is already discounted from the first step"
         )
+    baseline = arguments.get("baseline", "value")
+    if (arguments.get("group_size") or 1) > 1 and not kind_of(baseline).uses_groups:
+        raise ValueError(
+            f"group_size needs baseline='leave_one_out' or 'greedy': baseline={baseline!r} would ignore the groups"
+        )
+    if arguments.get("gae_lambda", 1) < 1 and (baseline != "value" or arguments.get("returns") == "total"):
+        raise ValueError("gae_lambda below 1 needs the critic at every step: baseline='value' and returns='reward_to_go'")
 
 
 def check_device(device: th.device | str) -> None:

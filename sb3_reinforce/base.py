@@ -15,12 +15,15 @@ from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
 from stable_baselines3.common.utils import FloatSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_reinforce.arguments import NOT_NEGATIVE, RULES, argument_names, check_arguments, check_device, check_name
+from sb3_reinforce.arguments import NOT_NEGATIVE, RULES, argument_names, check_arguments, check_device, check_name, count
 from sb3_reinforce.envs.inspection import early_resets_allowed
 from sb3_reinforce.envs.wrapping import as_vec_env
 from sb3_reinforce.episodes.batch import Batch
 from sb3_reinforce.episodes.callbacks import NoRolloutBuffer, StoppedByCallbackError, give_masks_to_evaluations, step_reporter
-from sb3_reinforce.episodes.collector import Collector
+from sb3_reinforce.episodes.collector import Collector, OnStep
+from sb3_reinforce.episodes.best import best_episodes
+from sb3_reinforce.episodes.groups import collect_groups
+from sb3_reinforce.support.seeds import draw_seed
 from sb3_reinforce.episodes.plan import Plan, bytes_per_step
 from sb3_reinforce.episodes.planner import Planner
 from sb3_reinforce.gradient.learner import Learner
@@ -62,7 +65,7 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         policy, self.use_masks = policy_class_of(policy), use_masks
         if env is not None:
             env = as_vec_env(env, arguments["verbose"], use_masks)
-        super().__init__(policy, env, device=device, gae_lambda=1.0, vf_coef=0.0, _init_setup_model=False, **arguments)
+        super().__init__(policy, env, device=device, vf_coef=0.0, _init_setup_model=False, **arguments)
         self.format_version, self.saved_by = FORMAT_VERSION, self.algorithm_name
         self._chooses_device = device == "auto"
 
@@ -81,7 +84,10 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         return as_vec_env(env, self.verbose, self.uses_env_masks)
 
     def set_env(self, env: Any, force_reset: bool = True) -> None:
-        super().set_env(self._prepared(env), force_reset)
+        env = self._prepared(env)
+        self.learner.agent.check_spaces(env)
+        self.observation_space, self.action_space = env.observation_space, env.action_space  # a set may change its size
+        super().set_env(env, force_reset)
 
     def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
         if self.uses_env_masks:
@@ -188,16 +194,14 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
         """Collect whole episodes into ``self.batch``. False means that a callback stopped the run."""
-        assert self._collector is not None
         callback.update_locals({"env": env, "rollout_buffer": rollout_buffer})
         callback.on_rollout_start()
         self.batch = None  # two batches of images may not fit
         if self.policy.training:
             self.policy.set_training_mode(False)
         plan = self._planner.plan(self._batch_size(), self.max_episode_steps)
-        actor = self.learner.agent.actor(sde_sample_freq=self.sde_sample_freq)
         try:
-            self.batch = batch = self._collector.collect(actor, plan, step_reporter(self, callback))
+            self.batch = batch = self._play(plan, step_reporter(self, callback))
         except StoppedByCallbackError:
             return False
         self._planner.learn_from(batch, plan)
@@ -206,6 +210,15 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         self.logger.record("rollout/unused_fraction", 1 - len(batch) / batch.n_played)
         callback.on_rollout_end()
         return True
+
+    def _play(self, plan: Plan, on_step: OnStep) -> Batch:
+        assert self._collector is not None
+        agent = self.learner.agent
+        actor = agent.actor(sde_sample_freq=self.sde_sample_freq)
+        if not plan.replays_resets:
+            return self._collector.collect(actor, plan, on_step)
+        greedy = agent.actor(deterministic=True) if plan.with_greedy else None
+        return collect_groups(self._collector, actor, greedy, plan, draw_seed(), on_step)
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         # The last batch overshoots the budget, which would take a linear schedule below 0.
@@ -240,6 +253,22 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         if isinstance(self.policy, MlpPolicy):
             return self.policy.predict(observation, state, episode_start, deterministic)
         return predict(self.policy, self.policy.predict, observation, state, episode_start, deterministic)
+
+    def best_of(self, env: Any, k: int, seed: int | None = None) -> Any:
+        """Play the greedy episode and ``k`` sampled ones from ``env.reset(seed=seed)``, and return the best ``Episode``.
+
+        For a vector of several envs it returns a list, with the best of each. The same seed gives the same result.
+        """
+        count(0).check("k", k)
+        RULES["seed"].check("seed", seed)
+        env, seed = self._prepared(env), draw_seed() if seed is None else int(seed)
+        agent = self.learner.agent
+        agent.check_spaces(env)
+        self.policy.set_training_mode(False)
+        sampler = agent.actor(sde_sample_freq=self.sde_sample_freq, seed=seed)
+        with early_resets_allowed(env):
+            episodes = best_episodes(env, [agent.actor(deterministic=True), *[sampler] * k], seed)
+        return episodes if env.num_envs > 1 else episodes[0]
 
     # Saving and loading
 

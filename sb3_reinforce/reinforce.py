@@ -1,5 +1,6 @@
 """The algorithm: collect whole episodes, weigh each step, and step along the weighted gradient."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -17,7 +18,8 @@ from sb3_reinforce.episodes.planner import batch_size
 from sb3_reinforce.gradient.backpropagation import Gradient, backpropagate
 from sb3_reinforce.gradient.baselines import Baseline
 from sb3_reinforce.gradient.critic import Critic, bootstrapped_ends
-from sb3_reinforce.gradient.returns import reward_to_go
+from sb3_reinforce.gradient.learner import kind_of
+from sb3_reinforce.gradient.returns import lambda_returns, reward_to_go
 
 
 class REINFORCE(EpisodicAlgorithm):
@@ -33,8 +35,10 @@ class REINFORCE(EpisodicAlgorithm):
         ``default_batch_steps`` shared among the envs
     :param gamma: the discount factor
     :param returns: G, the "reward_to_go" from each step or the episode's "total"
-    :param baseline: b, a critic's "value", the "leave_one_out" mean of the other episodes, a running "mean", None,
-        or your own :class:`Baseline`
+    :param baseline: b, a critic's "value", the "leave_one_out" mean of the other episodes, a running "mean", the
+        "greedy" policy's return from the same reset, None, or your own :class:`Baseline`
+    :param group_size: episodes from each seeded reset; "leave_one_out" then works within the group
+    :param gae_lambda: below 1, G leans on the critic's later values. That lowers the variance, and biases the gradient
     :param discount_weights: also multiply step t's weight by gamma^t, as Sutton and Barto do
     :param bootstrap_timeouts: where to add the discounted value of the last state, with a critic and gamma below 1:
         None at ``max_episode_steps``, True also at the env's own time limit, False at neither
@@ -70,7 +74,9 @@ class REINFORCE(EpisodicAlgorithm):
         n_steps: int | None = None,
         gamma: float = 0.99,
         returns: Literal["reward_to_go", "total"] = "reward_to_go",
-        baseline: Baseline | Literal["value", "leave_one_out", "mean"] | None = "value",
+        baseline: Baseline | Literal["value", "leave_one_out", "mean", "greedy"] | None = "value",
+        group_size: int | None = None,
+        gae_lambda: float = 1.0,
         discount_weights: bool = False,
         bootstrap_timeouts: bool | None = None,
         normalize_advantage: bool = True,
@@ -100,6 +106,7 @@ class REINFORCE(EpisodicAlgorithm):
             learning_rate=learning_rate,
             n_steps=n_steps,
             gamma=gamma,
+            gae_lambda=gae_lambda,
             ent_coef=ent_coef,
             max_grad_norm=max_grad_norm,
             use_sde=use_sde,
@@ -113,6 +120,7 @@ class REINFORCE(EpisodicAlgorithm):
         self.n_episodes = n_episodes
         self.returns = returns
         self.baseline = baseline
+        self.group_size = group_size
         self.discount_weights = discount_weights
         self.bootstrap_timeouts = bootstrap_timeouts
         self.normalize_advantage = normalize_advantage
@@ -148,8 +156,15 @@ class REINFORCE(EpisodicAlgorithm):
         self._log_update(figures)
 
     def _returns(self, batch: Batch) -> np.ndarray:
-        final_values = self._critic().final_values(batch) if self.baseline == "value" else np.zeros(len(batch.lengths))
-        batch.rewards_to_go = reward_to_go(batch.rewards, batch.lengths, float(self.gamma), final_values)
+        if batch.greedy is not None:
+            batch.greedy.returns = self._returns(batch.greedy)
+        rewards, lengths, gamma = batch.rewards, batch.lengths, float(self.gamma)
+        final_values = self._critic().final_values(batch) if self.baseline == "value" else np.zeros(len(lengths))
+        if self.gae_lambda == 1:
+            batch.rewards_to_go = reward_to_go(rewards, lengths, gamma, final_values)
+        else:
+            values = self._critic().step_values(batch)
+            batch.rewards_to_go = lambda_returns(rewards, values, lengths, gamma, self.gae_lambda, final_values)
         batch.returns_are_totals = self.returns == "total"
         if batch.returns_are_totals:
             return batch.for_each_step(batch.rewards_to_go[batch.first_steps])
@@ -184,7 +199,8 @@ class REINFORCE(EpisodicAlgorithm):
         return critic
 
     def _batch_size(self) -> Plan:
-        return batch_size(self.n_episodes, self.n_steps, self.default_batch_steps, self.n_envs)
+        size = batch_size(self.n_episodes, self.n_steps, self.default_batch_steps, self.n_envs)
+        return replace(size, group_size=self.group_size or 1, with_greedy=kind_of(self.baseline).uses_greedy_episodes)
 
     def _forget_rewards(self) -> None:
         self.learner.forget_rewards()

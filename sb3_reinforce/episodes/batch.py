@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_reinforce.envs.spaces import Observations, take
+from sb3_reinforce.envs.spaces import Observations, concatenated, take
 
 
 class End(IntEnum):
@@ -20,6 +20,16 @@ class End(IntEnum):
     CUT = 2
     #: It is too long for one batch, and goes on in the next.
     PAUSED = 3
+
+
+def first_steps(lengths: np.ndarray) -> np.ndarray:
+    """Where each episode begins, if they lie end to end."""
+    return np.cumsum(lengths) - lengths
+
+
+def time_steps(lengths: np.ndarray) -> np.ndarray:
+    """Each step's t, counted from 0 within its episode."""
+    return np.arange(lengths.sum()) - np.repeat(first_steps(lengths), lengths)
 
 
 def _not_yet() -> np.ndarray:
@@ -43,6 +53,8 @@ class Batch:
     earlier_steps: np.ndarray
     #: Whether it was sure to be in the batch, whatever the lengths of the others.
     is_certain: np.ndarray
+    #: Episodes with the same number began with the same reset.
+    groups: np.ndarray
 
     #: Observations in the order of recording. They are not sorted, since that would copy every image.
     recorded_observations: Observations
@@ -52,6 +64,8 @@ class Batch:
     infos: list[dict[str, Any]]
     #: The steps that the envs took, idle ones included.
     n_played: int
+    #: For a baseline that asks for it, the greedy policy's episode from the reset of each group, in their order.
+    greedy: "Batch | None" = None
 
     # The update fills these in, for each step.
     #: G
@@ -78,12 +92,12 @@ class Batch:
     @cached_property
     def first_steps(self) -> np.ndarray:
         """Where each episode begins."""
-        return np.cumsum(self.lengths) - self.lengths
+        return first_steps(self.lengths)
 
     @cached_property
     def times(self) -> np.ndarray:
         """Each step's t, counted from its episode's first step in this batch."""
-        return np.arange(len(self)) - self.for_each_step(self.first_steps)
+        return time_steps(self.lengths)
 
     def for_each_step(self, by_episode: np.ndarray) -> np.ndarray:
         """Repeat each episode's value for its steps."""
@@ -92,3 +106,22 @@ class Batch:
     def total_rewards(self) -> np.ndarray:
         """Each episode's plain sum of rewards."""
         return np.add.reduceat(self.rewards, self.first_steps)
+
+
+def merged(batches: list[Batch]) -> Batch:
+    """The episodes of these batches, one batch after another. Their groups keep their numbers."""
+    rows, final_observations, n_steps, n_episodes = [], {}, 0, 0
+    for batch in batches:
+        rows.append(n_steps + batch.rows)
+        final_observations |= {n_episodes + episode: last for episode, last in batch.final_observations.items()}
+        n_steps += len(batch)
+        n_episodes += len(batch.lengths)
+    columns = ("actions", "rewards", "lengths", "ends", "earlier_steps", "is_certain", "groups")
+    return Batch(
+        **{name: np.concatenate([getattr(batch, name) for batch in batches]) for name in columns},
+        rows=np.concatenate(rows),
+        recorded_observations=concatenated([batch.recorded_observations for batch in batches]),
+        final_observations=final_observations,
+        infos=[info for batch in batches for info in batch.infos],
+        n_played=sum(batch.n_played for batch in batches),
+    )

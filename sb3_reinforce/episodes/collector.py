@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_reinforce.envs.lean import lean_steps
 from sb3_reinforce.envs.resets import ResetCounter
@@ -51,6 +51,13 @@ class Collector:
         self._observations = observations
         self._paused, self._resetting = {}, []
         self._ready_at = self._resets.total()
+
+    def reset(self, seed: int) -> Any:
+        """Start every env from a seed, and return what they show, before any running normalisation."""
+        self.env.seed(seed)
+        self.start_from(self.env.reset())
+        normalizer = unwrap_vec_normalize(self.env)
+        return normalizer.get_original_obs() if normalizer else self._observations
 
     def collect(self, actor: Actor, plan: Plan, on_step: OnStep | None = None) -> Batch:
         self._plan, self._step = plan, 0

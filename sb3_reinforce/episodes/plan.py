@@ -29,10 +29,18 @@ class Plan:
     pause_after: float = math.inf
     #: The same, when the batch holds this many steps: more would not fit in memory.
     capacity: float = math.inf
+    #: Episodes from each reset.
+    group_size: int = 1
+    #: Whether the greedy policy also plays from each reset.
+    with_greedy: bool = False
+
+    @property
+    def replays_resets(self) -> bool:
+        return self.group_size > 1 or self.with_greedy
 
     def n_certain(self, n_envs: int) -> int:
         """How many episodes are sure to be in the batch, whatever their lengths."""
-        return max(self.n_episodes, n_envs if self.n_steps else 0)
+        return max(self.n_episodes, self.group_size, n_envs if self.n_steps else 0)
 
 
 def bytes_per_step(observation_space: spaces.Space, action_space: spaces.Space) -> int:

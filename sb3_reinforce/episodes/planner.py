@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -28,9 +29,8 @@ class Planner:
         self._warnings_given: set[str] = set()
 
     def plan(self, size: Plan, max_episode_steps: int | None) -> Plan:
-        return Plan(
-            size.n_episodes,
-            size.n_steps,
+        return replace(
+            size,
             cut_after=max_episode_steps or math.inf,
             pause_after=math.inf if max_episode_steps else max(self._pause_after, size.n_steps),
             capacity=max(self._capacity, size.n_episodes, size.n_steps * self._n_envs),
@@ -39,6 +39,8 @@ class Planner:
     def learn_from(self, batch: Batch, plan: Plan) -> None:
         ages = (batch.earlier_steps + batch.lengths)[batch.ends != End.PAUSED]
         self._pause_after = max(self._pause_after, 2 * int(ages.max(initial=0)))
+        if End.PAUSED in batch.ends and plan.replays_resets:  # the next reset drops its rest, so wait longer next time
+            self._pause_after *= 2
         if End.CUT in batch.ends:
             self._warn_once(f"An episode reached max_episode_steps={plan.cut_after}: it is cut and treated as timed out")
         if End.PAUSED in batch.ends and len(batch) >= plan.capacity:

@@ -71,6 +71,7 @@ class Recorder:
             ends=np.array([self._ends[episode] for episode in range(n_episodes)]),
             earlier_steps=np.array(earlier_steps + [0] * (n_episodes - len(earlier_steps))),
             is_certain=np.arange(n_episodes) < n_certain,
+            groups=np.arange(n_episodes),
             recorded_observations=joined({key: column.array() for key, column in self._observations.items()}),
             final_observations=self._final_observations,
             infos=[],

@@ -1,16 +1,21 @@
 """The baselines b that are subtracted from the returns."""
 
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from sb3_reinforce.episodes.batch import Batch
-from sb3_reinforce.gradient.returns import leave_one_out
+from sb3_reinforce.gradient.returns import leave_one_out, leave_one_out_in_groups
 
 
 class Baseline:
     """b = 0. Subclass it, and pass an instance as ``baseline``. It is saved with the model, with all that it has learned."""
+
+    #: Whether it reads ``batch.groups``. ``group_size`` is refused with one that does not.
+    uses_groups: ClassVar[bool] = False
+    #: Whether it reads ``batch.greedy``, which is then played.
+    uses_greedy_episodes: ClassVar[bool] = False
 
     def values(self, batch: Batch) -> np.ndarray:
         """b for each step. To leave the gradient unbiased, it must not depend on that step's action or on what followed."""
@@ -49,10 +54,31 @@ class MeanBaseline(BuiltInBaseline):
 
 
 class LeaveOneOutBaseline(BuiltInBaseline):
-    """b = the mean G at the same step of the batch's other episodes."""
+    """b = the mean G at the same step of the other episodes: those of its group, or without groups those of the batch."""
+
+    uses_groups = True
 
     def values(self, batch: Batch) -> np.ndarray:
         if batch.returns_are_totals:
-            totals = batch.returns[batch.first_steps]
-            return batch.for_each_step(leave_one_out(totals, np.ones_like(batch.lengths), batch.is_certain))
-        return leave_one_out(batch.returns, batch.lengths, batch.is_certain)
+            return batch.for_each_step(self._means(batch, batch.returns[batch.first_steps], np.ones_like(batch.lengths)))
+        return self._means(batch, batch.returns, batch.lengths)
+
+    def _means(self, batch: Batch, returns: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        has_groups = np.bincount(batch.groups).max() > 1
+        if has_groups:
+            return leave_one_out_in_groups(returns, lengths, batch.groups)
+        return leave_one_out(returns, lengths, batch.is_certain)
+
+
+class GreedyBaseline(BuiltInBaseline):
+    """b = G at the same step of the greedy policy's episode from the same reset: the self-critical baseline."""
+
+    uses_groups = uses_greedy_episodes = True
+
+    def values(self, batch: Batch) -> np.ndarray:
+        greedy = batch.greedy
+        assert greedy is not None
+        groups = batch.for_each_step(batch.groups)
+        times = 0 if batch.returns_are_totals else batch.times
+        has_ended = times >= greedy.lengths[groups]
+        return np.where(has_ended, 0.0, greedy.returns.take(greedy.first_steps[groups] + times, mode="clip"))

@@ -10,7 +10,7 @@ import torch as th
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from sb3_reinforce.episodes.batch import Batch
-from sb3_reinforce.gradient.baselines import Baseline, BuiltInBaseline, LeaveOneOutBaseline, MeanBaseline
+from sb3_reinforce.gradient.baselines import Baseline, BuiltInBaseline, GreedyBaseline, LeaveOneOutBaseline, MeanBaseline
 from sb3_reinforce.gradient.critic import Critic
 from sb3_reinforce.gradient.scales import RewardLevel
 from sb3_reinforce.gradient.weigher import Weigher
@@ -19,7 +19,18 @@ from sb3_reinforce.policies.statistics import History, follow
 from sb3_reinforce.support.resources import is_small, torch_threads
 from sb3_reinforce.support.torch_private import unchecked_distributions
 
-BASELINES = {None: BuiltInBaseline, "mean": MeanBaseline, "leave_one_out": LeaveOneOutBaseline, "value": Critic}
+BASELINES: dict[str | None, Any] = {
+    None: BuiltInBaseline,
+    "mean": MeanBaseline,
+    "leave_one_out": LeaveOneOutBaseline,
+    "greedy": GreedyBaseline,
+    "value": Critic,
+}
+
+
+def kind_of(choice: Baseline | str | None) -> Any:
+    """A user's own baseline, or the class of that name."""
+    return choice if isinstance(choice, Baseline) else BASELINES[choice]
 
 
 class Learner:

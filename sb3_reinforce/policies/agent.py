@@ -9,6 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import get_action_dim, get_flattened_obs_dim
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
+from stable_baselines3.common.utils import check_for_correct_spaces
+from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 from torch.distributions import Distribution
 
@@ -52,6 +54,10 @@ class Agent:
         return th.as_tensor(values, dtype=self._any_parameter.dtype, device=self.device)
 
     # Acting
+
+    def check_spaces(self, env: VecEnv) -> None:
+        """Refuse an env that the policy cannot act in."""
+        check_for_correct_spaces(env, self.policy.observation_space, self.policy.action_space)
 
     def actor(self, deterministic: bool = False, sde_sample_freq: int = -1, seed: int | None = None) -> Actor:
         """For one batch: the weights must not change while it plays. With a seed, its noise is its own."""
