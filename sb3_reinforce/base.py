@@ -19,11 +19,10 @@ from sb3_reinforce.arguments import NOT_NEGATIVE, RULES, argument_names, check_a
 from sb3_reinforce.envs.inspection import early_resets_allowed
 from sb3_reinforce.envs.wrapping import as_vec_env
 from sb3_reinforce.episodes.batch import Batch
+from sb3_reinforce.episodes.best import best_episodes
 from sb3_reinforce.episodes.callbacks import NoRolloutBuffer, StoppedByCallbackError, give_masks_to_evaluations, step_reporter
 from sb3_reinforce.episodes.collector import Collector, OnStep
-from sb3_reinforce.episodes.best import best_episodes
 from sb3_reinforce.episodes.groups import collect_groups
-from sb3_reinforce.support.seeds import draw_seed
 from sb3_reinforce.episodes.plan import Plan, bytes_per_step
 from sb3_reinforce.episodes.planner import Planner
 from sb3_reinforce.gradient.learner import Learner
@@ -40,6 +39,7 @@ from sb3_reinforce.storage import (
     write_model,
 )
 from sb3_reinforce.support import resources
+from sb3_reinforce.support.seeds import draw_seed
 
 
 class EpisodicAlgorithm(OnPolicyAlgorithm):
@@ -101,6 +101,8 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
     def _check_arguments(self) -> None:
         values = vars(self) | {"stats_window_size": self._stats_window_size}
         check_arguments({name: values[name] for name in RULES if name in values})
+        if values.get("batch_size") and getattr(policy_class_of(self.policy_class), "has_memory", False):
+            raise ValueError("batch_size must be None for a policy with memory, which learns from whole episodes")
         if self.env is None:
             return
         size = self._batch_size()

@@ -116,6 +116,26 @@ class Strict(AnySpaces):
         return result
 
 
+class Recall(gym.Env):
+    """Shows a cue, then nothing, and pays 1 if the last action is the cue."""
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=3):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.t = int(self.np_random.integers(2)), 0
+        return self.cue, {}
+
+    def step(self, action):
+        self.t += 1
+        done = self.t == self.length
+        return 2, float(done and action == self.cue), done, False, {}
+
+
 class Bandit(gym.Env):
     """The first action decides the score, which comes at the end. ``length=None`` never ends, and pays each step."""
 

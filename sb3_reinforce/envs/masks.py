@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import gymnasium as gym
@@ -13,15 +14,15 @@ MASK = "action_mask"
 OBSERVATION = "observation"
 
 
-def choice_sizes(action_space: spaces.Space) -> list[int]:
+def choice_sizes(action_space: spaces.Space) -> tuple[int, ...]:
     """The options of each part of an action, which a mask lists one part after another. A bit has two: 0, then 1."""
     if isinstance(action_space, spaces.Discrete):
-        return [int(action_space.n)]
+        return (int(action_space.n),)
     if isinstance(action_space, spaces.MultiDiscrete):
-        return action_space.nvec.tolist()
+        return tuple(action_space.nvec.tolist())
     if isinstance(action_space, spaces.MultiBinary):
-        return [2] * math.prod(action_space.shape)
-    return []
+        return (2,) * math.prod(action_space.shape)
+    return ()
 
 
 def has_mask(observation_space: spaces.Space, action_space: spaces.Space) -> bool:
@@ -55,7 +56,8 @@ def as_mask(values: Any, shape: tuple[int, ...]) -> np.ndarray:
         ) from error
 
 
-def mask_checker(sizes: list[int]) -> Callable[[np.ndarray], np.ndarray]:
+@cache
+def mask_checker(sizes: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
     """A function that gives a batch of masks as booleans, or refuses one that leaves a part of the action no option."""
     starts = np.cumsum([0, *sizes[:-1]])
 

@@ -14,7 +14,7 @@ from sb3_reinforce.support import resources
 
 @dataclass(frozen=True)
 class Episode:
-    """Playing ``actions`` after ``reset(seed=seed)`` earns ``total_reward``."""
+    """Playing ``actions`` after the env's ``reset(seed=seed)`` earns ``total_reward``."""
 
     actions: np.ndarray
     total_reward: float
@@ -32,5 +32,5 @@ def best_episodes(env: VecEnv, actors: list[Actor], seed: int) -> list[Episode]:
     for index, best in enumerate(totals.argmax(axis=0)):
         first, length = batches[best].first_steps[index], batches[best].lengths[index]
         actions = actors[best].to_env(batches[best].actions[first : first + length])
-        episodes.append(Episode(actions.astype(env.action_space.dtype), float(totals[best, index]), seed + index))
+        episodes.append(Episode(actions.astype(env.action_space.dtype), float(totals[best, index]), seed))
     return episodes

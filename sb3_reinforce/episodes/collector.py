@@ -25,8 +25,10 @@ class Actor(Protocol):
 
     def choose(self, observations: Observations) -> np.ndarray: ...
 
-    def to_env(self, actions: np.ndarray) -> np.ndarray:
-        """The chosen actions as the env takes them."""
+    #: Gives the chosen actions as the env takes them.
+    to_env: Callable[[np.ndarray], np.ndarray]
+    #: Is told which envs start an episode, so that it can forget their past.
+    restart: Callable[[Any], None]
 
 
 class Collector:
@@ -68,6 +70,7 @@ class Collector:
         with lean_steps(self.env):
             while True:
                 self._start_episodes()
+                actor.restart(slice(None))
                 self._play_counted_episodes(actor, on_step)
                 if self._paused or not self._roster.wants_more():
                     break
@@ -119,13 +122,14 @@ class Collector:
                     raise ValueError("A callback reset the training env in mid-episode: give the callback an env of its own")
 
             if np.count_nonzero(dones) or self._resetting:
-                self._end_episodes(np.flatnonzero(dones).tolist(), infos)
+                actor.restart(self._end_episodes(np.flatnonzero(dones).tolist(), infos))
             if self._step >= next_check or recorder.n_steps >= capacity:
                 next_check = self._step + self._stop_long_episodes()
         if self._paused or (np.all(dones) and not self._resets_a_step_late):
             self._ready_at = self._resets.total()
 
-    def _end_episodes(self, done_envs: list[int], infos: list[dict[str, Any]]) -> None:
+    def _end_episodes(self, done_envs: list[int], infos: list[dict[str, Any]]) -> list[int]:
+        """Returns the envs whose next step is an episode's first."""
         for index in done_envs:
             info = infos[index]
             if index not in self._roster.started_at:
@@ -144,6 +148,7 @@ class Collector:
             starting, self._resetting = self._resetting, done_envs
         self._roster.offer(starting, self._step)
         self._recorder.follow(self._roster.episode_by_env)
+        return starting
 
     def _final_observation(self, info: dict[str, Any]) -> Observations | None:
         if "terminal_observation" not in info:

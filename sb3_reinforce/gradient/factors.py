@@ -44,17 +44,26 @@ def kronecker_factors(
             calls.append(Call(layer, inputs[0].detach(), outputs))
         return outputs.clone()  # an activation may work in place
 
+    def note_lstm_call(layer: nn.Module, inputs: tuple[th.Tensor, ...], _outputs: Any) -> Any:
+        gate_sums, outputs = _lstm_with_gates_in_view(layer, inputs[0])
+        earlier_outputs = nn.functional.pad(outputs[0], (0, 0, 0, 0, 1, -1))
+        calls.append(Call(layer, th.cat([inputs[0], earlier_outputs], dim=2).detach(), gate_sums))
+        return outputs
+
     with ExitStack() as hooks:
         for layer in agent.policy.modules():
             if _has_factors(layer) and layer.weight in trained:
                 hooks.enter_context(layer.register_forward_hook(note_call, prepend=True))
+        for lstm in getattr(agent.policy, "lstms", ()):
+            if {lstm.weight_ih_l0, lstm.weight_hh_l0} <= trained:
+                hooks.enter_context(lstm.register_forward_hook(note_lstm_call, prepend=True))
         for chunk in agent.chunks(batch, steps):
             log_prob = th.stack([part.log_prob(part.sample()).sum() for part in agent.distributions(batch, chunk)]).sum()
             all_scores = th.autograd.grad(log_prob, [call.outputs for call in calls], allow_unused=True) if calls else ()
             for call, scores in zip(calls, all_scores, strict=True):
                 if scores is not None:
                     inputs, scores = _as_rows(call.layer, call.inputs, scores)
-                    if call.layer.bias in trained:
+                    if any(parameter.ndim == 1 and parameter in trained for parameter in call.layer.parameters()):  # a bias
                         inputs = nn.functional.pad(inputs, (0, 1), value=1.0)
                     sums.setdefault(call.layer, Sums()).add(inputs, scores)
             calls.clear()
@@ -66,6 +75,20 @@ def kronecker_factors(
     return factors
 
 
+def _lstm_with_gates_in_view(lstm: Any, inputs: th.Tensor) -> tuple[th.Tensor, Any]:
+    """The inputs' share of the gates' sums, whose gradient is that of the whole sums, and the LSTM's outputs.
+
+    The gates are one linear layer on the input and the last output, but torch's fused layer hides them. So their input
+    is worked out here, and goes through a twin that passes it on unchanged.
+    """
+    gate_sums = nn.functional.linear(inputs, lstm.weight_ih_l0, lstm.bias_ih_l0)
+    size = 4 * lstm.hidden_size
+    twin = nn.LSTM(size, lstm.hidden_size, bias=False, device="meta").to_empty(device=inputs.device).requires_grad_(False)
+    nn.init.eye_(twin.weight_ih_l0)
+    twin.weight_hh_l0.copy_(lstm.weight_hh_l0.data)
+    return gate_sums, twin(gate_sums + lstm.bias_hh_l0)
+
+
 def _has_factors(layer: nn.Module) -> bool:
     return type(layer) is nn.Linear or (type(layer) is nn.Conv2d and layer.groups == 1 and not isinstance(layer.padding, str))
 
@@ -75,6 +98,9 @@ def _as_rows(layer: Any, inputs: th.Tensor, scores: th.Tensor) -> tuple[th.Tenso
     if isinstance(layer, nn.Conv2d):
         inputs = nn.functional.unfold(inputs, layer.kernel_size, layer.dilation, layer.padding, layer.stride).mT  # type: ignore[arg-type]
         scores = scores.movedim(-3, -1)
+    elif inputs.ndim > 2:  # sequences and sets are padded with rows that have no effect
+        is_used = scores.any(dim=-1)
+        return inputs[is_used], scores[is_used]
     return inputs.reshape(-1, inputs.shape[-1]), scores.reshape(-1, scores.shape[-1])
 
 

@@ -1,8 +1,8 @@
 """Chooses actions: in NumPy where the policy offers that, and through torch where it does not."""
 
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch as th
@@ -16,8 +16,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
 
 from sb3_reinforce.envs.spaces import Observations, action_writer, joined, parts
-from sb3_reinforce.policies.masking import check_masks
-from sb3_reinforce.policies.numpy_layers import Layer, NoNumpyFormError, view
+from sb3_reinforce.policies.numpy_layers import NoNumpyFormError, view
 from sb3_reinforce.support.seeds import draw_seed
 from sb3_reinforce.support.torch_private import has_global_hooks, is_plain, parameters
 
@@ -28,6 +27,20 @@ _NUMPY_DISTRIBUTIONS = (CategoricalDistribution, MultiCategoricalDistribution, B
 # Noise is drawn for several steps at once, but for no more than this many numbers.
 MOST_NOISE = 4096
 _GLOBAL_GENERATOR = threading.Lock()
+
+
+class Memory:
+    """The state that a policy carries from step to step, if it has one. Envs lie along the second axis of each part."""
+
+    state: tuple[np.ndarray, ...] | None = None
+
+    def restart(self, env_indices: Any) -> None:
+        for part in self.state or ():
+            part[:, env_indices] = 0
+
+
+#: From observations to the logits or the mean action, in NumPy.
+Network: TypeAlias = Callable[[Observations, Memory], np.ndarray]
 
 
 def is_stock(policy: Any) -> bool:
@@ -44,7 +57,8 @@ def is_stock(policy: Any) -> bool:
 
 
 def skips_critic(policy: ActorCriticPolicy) -> bool:
-    return is_stock(policy) and is_plain(policy.mlp_extractor, MlpExtractor)
+    hidden_layers = getattr(policy, "mlp_extractor", None)
+    return is_stock(policy) and (hidden_layers is None or is_plain(hidden_layers, MlpExtractor))
 
 
 def as_tensors(observations: Observations, device: th.device) -> Any:
@@ -65,18 +79,24 @@ class TorchActor:
     def __init__(
         self, policy: ActorCriticPolicy, deterministic: bool, sde_sample_freq: int, generator: th.Generator | None
     ) -> None:
-        self.policy, self.deterministic, self.sde_sample_freq = policy, deterministic, sde_sample_freq
-        self.to_env = action_writer(policy)
+        self.policy: Any = policy
+        self.deterministic, self.sde_sample_freq = deterministic, sde_sample_freq
+        self.to_env, self.memory = action_writer(policy), Memory()
+        self.restart = self.memory.restart
         self._device, self._skips_critic, self._n_steps = policy.device, skips_critic(policy), 0
         self._generator = generator
 
     def choose(self, observations: Observations) -> np.ndarray:
-        check_masks(self.policy, observations)
+        if hasattr(self.policy, "allowed"):
+            self.policy.allowed(observations)  # torch would take a forbidden action rather than none
         if self._generator is None:
             return self._choose(observations)
         # SB3's distributions draw from torch's global generator, which we borrow and put back.
         with _GLOBAL_GENERATOR, th.random.fork_rng([self._device] if self._device.type == "cuda" else []):
-            th.manual_seed(draw_seed(self._generator))
+            seed = draw_seed(self._generator)
+            th.default_generator.manual_seed(seed)
+            if self._device.type == "cuda":
+                th.cuda.manual_seed(seed)
             return self._choose(observations)
 
     @th.no_grad()
@@ -84,12 +104,17 @@ class TorchActor:
         policy, tensors = self.policy, as_tensors(observations, self._device)
         n_envs = len(next(iter(parts(observations).values())))
         noise_is_due = self._n_steps == 0 or (self.sde_sample_freq > 0 and self._n_steps % self.sde_sample_freq == 0)
-        if policy.use_sde and noise_is_due:
+        if policy.use_sde and noise_is_due and not self.deterministic:
             policy.reset_noise(n_envs)
         self._n_steps += 1
-        return self._actions(tensors).cpu().numpy().reshape(n_envs, *policy.action_space.shape or ())
+        return self._actions(tensors, n_envs).cpu().numpy().reshape(n_envs, *policy.action_space.shape or ())
 
-    def _actions(self, observations: Any) -> th.Tensor:
+    def _actions(self, observations: Any, n_envs: int) -> th.Tensor:
+        if getattr(self.policy, "has_memory", False):
+            state = [as_tensors(part, self._device) for part in self.memory.state or self.policy.initial_state(n_envs)]
+            actions, _, _, state = self.policy(observations, state, None, self.deterministic)
+            self.memory.state = tuple(part.cpu().numpy() for part in state)
+            return actions
         if self._skips_critic:
             return self.policy.get_distribution(observations).get_actions(self.deterministic)
         return self.policy(observations, deterministic=True)[0] if self.deterministic else self.policy(observations)[0]
@@ -103,15 +128,21 @@ class NumpyActor:
     """
 
     def __init__(
-        self, policy: ActorCriticPolicy, network: Layer, deterministic: bool, steps_ahead: int, generator: th.Generator | None
+        self,
+        policy: ActorCriticPolicy,
+        network: Network,
+        deterministic: bool,
+        steps_ahead: int,
+        generator: th.Generator | None,
     ) -> None:
         self.policy, self.network, self.deterministic, self.steps_ahead = policy, network, deterministic, steps_ahead
-        self.to_env = action_writer(policy)
+        self.to_env, self.memory = action_writer(policy), Memory()
+        self.restart = self.memory.restart
         self._kind, self._generator = type(policy.action_dist), generator
         self._noise: Iterator[np.ndarray] = iter(())
 
     def choose(self, observations: Observations) -> np.ndarray:
-        outputs = self.network(observations)
+        outputs = self.network(observations, self.memory)
         if not self.deterministic:
             noise = next(self._noise, None)
             if noise is None:

@@ -175,16 +175,18 @@ class Agent:
     def feeds(self, batch: Batch) -> dict[str, Feed]:
         """Each standardised Box, by a name of its own."""
         standardizer = getattr(self.policy, "standardizer", None)
-        feeds = {}
-        for key, statistics in standardizer.by_key.items() if standardizer else ():
-            rows, readers = parts(batch.recorded_observations)[key], self._readers(key)
-            if readers is not None or rows.ndim < 4:  # a user's own network may convolve a grid, whose cells must stay alike
-                feeds[str(key)] = Feed(statistics, rows.reshape(len(rows), -1), readers)
-        return feeds
+        feeds = {str(key): self._feed(batch, key) for key in standardizer.by_key} if standardizer else {}
+        return {name: feed for name, feed in feeds.items() if feed is not None}
+
+    def _feed(self, batch: Batch, key: Any) -> Feed | None:
+        rows, readers = parts(batch.recorded_observations)[key], self._readers(key)
+        if readers is None and rows.ndim > 3:  # a user's own network may convolve a grid, whose cells must stay alike
+            return None
+        return Feed(self.policy.standardizer.by_key[key], rows.reshape(len(rows), -1), readers)
 
     def _readers(self, key: Any) -> list[Reader] | None:
-        columns = self._columns(key)
-        if columns is None or not self._skips_critic():
+        columns = self._columns(key) if skips_critic(self.policy) else None
+        if columns is None:
             return None
         return [Reader(weight[:, columns], bias) for weight, bias in self._first_layers()]
 

@@ -9,12 +9,20 @@ from stable_baselines3.common.type_aliases import Schedule
 from sb3_reinforce.envs.masks import MASK, choice_sizes, has_mask, is_only_masked
 from sb3_reinforce.policies.agent import Agent
 from sb3_reinforce.policies.feed_forward import CnnPolicy, MlpPolicy, MultiInputPolicy
+from sb3_reinforce.policies.recurrent import CnnLstmPolicy, MlpLstmPolicy, MultiInputLstmPolicy
+from sb3_reinforce.policies.recurrent_agent import RecurrentAgent
+from sb3_reinforce.policies.set_agent import SetAgent
+from sb3_reinforce.policies.sets import SetPolicy
 from sb3_reinforce.policies.standardizer import attach_standardizer
 
 POLICIES: dict[str, type[BasePolicy]] = {
     "MlpPolicy": MlpPolicy,
     "CnnPolicy": CnnPolicy,
     "MultiInputPolicy": MultiInputPolicy,
+    "SetPolicy": SetPolicy,
+    "MlpLstmPolicy": MlpLstmPolicy,
+    "CnnLstmPolicy": CnnLstmPolicy,
+    "MultiInputLstmPolicy": MultiInputLstmPolicy,
 }
 # The classes that programs for other algorithms pass, and ours that stands in for each.
 STAND_INS = {
@@ -24,6 +32,9 @@ STAND_INS = {
     "sb3_contrib.common.maskable.policies.MaskableActorCriticPolicy": MlpPolicy,
     "sb3_contrib.common.maskable.policies.MaskableActorCriticCnnPolicy": CnnPolicy,
     "sb3_contrib.common.maskable.policies.MaskableMultiInputActorCriticPolicy": MultiInputPolicy,
+    "sb3_contrib.common.recurrent.policies.RecurrentActorCriticPolicy": MlpLstmPolicy,
+    "sb3_contrib.common.recurrent.policies.RecurrentActorCriticCnnPolicy": CnnLstmPolicy,
+    "sb3_contrib.common.recurrent.policies.RecurrentMultiInputActorCriticPolicy": MultiInputLstmPolicy,
 }
 # Each batch comes from a new policy, and momentum from the old ones overshoots. Fused, a step takes a third of the time.
 ADAM_KWARGS = {"betas": (0.0, 0.999), "eps": 1e-5, "fused": True}
@@ -37,6 +48,8 @@ def policy_class_of(policy: Any) -> type[ActorCriticPolicy]:
         found = STAND_INS.get(f"{policy.__module__}.{policy.__name__}", policy)
     if found is None or not issubclass(found, ActorCriticPolicy):
         raise ValueError(f"policy must be one of {', '.join(POLICIES)} or an ActorCriticPolicy class, not {policy!r}")
+    if hasattr(found, "_process_sequence"):  # sb3-contrib's recurrent classes take other arguments in every method
+        raise ValueError(f"Derive {found.__name__} from sb3_reinforce.policies.MlpLstmPolicy, in place of sb3-contrib's class")
     return found
 
 
@@ -51,11 +64,11 @@ def build_policy(
     use_masks: bool,
 ) -> ActorCriticPolicy:
     if (
-        policy_class in (MlpPolicy, CnnPolicy)
+        policy_class in (MlpPolicy, CnnPolicy, MlpLstmPolicy, CnnLstmPolicy)
         and isinstance(observation_space, spaces.Dict)
         and not is_only_masked(observation_space)
     ):
-        raise ValueError(f"Dict observations need `MultiInputPolicy`, not {policy_class.__name__}")
+        raise ValueError(f"Dict observations need `MultiInputPolicy` or `MultiInputLstmPolicy`, not {policy_class.__name__}")
     masked = use_masks and has_mask(observation_space, action_space)
     if masked:
         _check_can_mask(policy_class, observation_space, action_space)
@@ -87,4 +100,6 @@ def _check_can_mask(policy_class: type, observation_space: Any, action_space: sp
 
 
 def agent_of(policy: ActorCriticPolicy) -> Agent:
-    return Agent(policy)
+    if isinstance(policy, SetPolicy):
+        return SetAgent(policy)
+    return RecurrentAgent(policy) if isinstance(policy, MlpLstmPolicy) else Agent(policy)

@@ -11,11 +11,12 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 
-from sb3_reinforce.envs.masks import MASK, OBSERVATION, is_only_masked
+from sb3_reinforce.envs.masks import MASK, OBSERVATION, choice_sizes, is_only_masked, mask_checker
 from sb3_reinforce.envs.spaces import joined, parts
+from sb3_reinforce.policies.acting import Network
 from sb3_reinforce.policies.bounds import Bounds
 from sb3_reinforce.policies.masking import logits_of, masked_logits
-from sb3_reinforce.policies.numpy_layers import Layer, features, head
+from sb3_reinforce.policies.numpy_layers import features, head
 from sb3_reinforce.policies.prediction import predict
 from sb3_reinforce.policies.standardizer import Standardizer, box_shapes, fill_in_missing_buffers
 from sb3_reinforce.support.torch_private import unchecked_distributions
@@ -55,6 +56,7 @@ class MlpPolicy(ActorCriticPolicy, _Preprocessing):  # type: ignore[misc]
     #: A class that says this itself, not by inheritance, vouches that ``numpy_network`` and ``get_distribution`` agree
     #: with its other methods. Only then are those shortcuts taken.
     is_stock: ClassVar[bool] = True
+    has_memory: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -96,17 +98,23 @@ class MlpPolicy(ActorCriticPolicy, _Preprocessing):  # type: ignore[misc]
             "_masked": self.is_masked,
         }
 
-    def mask_shape(self, observation: dict[str, Any]) -> tuple[int, ...]:
-        return parts(self.observation_space)[MASK].shape
+    def shapes_for(self, observation: Any) -> dict[Any, tuple[int, ...]]:
+        """The shape that each part of this observation should have, if it is a single one."""
+        return {key: part.shape for key, part in parts(self.observation_space).items()}
 
-    def numpy_network(self) -> Layer:
-        """The function from observations to the logits or the mean action."""
+    def allowed(self, observations: Any) -> np.ndarray | None:
+        """A batch's masks as booleans, if there are any. It refuses those that allow nothing."""
+        return mask_checker(choice_sizes(self.action_space))(observations[MASK]) if self.is_masked else None
+
+    def numpy_network(self) -> Network:
         read, finish = features(self), head(self)
-        return lambda observations: finish(read(observations), observations)
+        return lambda observations, _memory: finish(read(observations), observations)
+
+    def actor_features(self, obs: PyTorchObs) -> th.Tensor:
+        return _Preprocessing.extract_features(self, obs, self.pi_features_extractor)
 
     def get_distribution(self, obs: PyTorchObs) -> Distribution:
-        own_features = _Preprocessing.extract_features(self, obs, self.pi_features_extractor)
-        return self.distribution_from(self.mlp_extractor.forward_actor(own_features), obs)
+        return self.distribution_from(self.mlp_extractor.forward_actor(self.actor_features(obs)), obs)
 
     def distribution_from(self, latent_pi: th.Tensor, obs: Any) -> Distribution:
         if not self.is_masked:

@@ -7,7 +7,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_reinforce.envs.masks import MASK, as_mask, choice_sizes, mask_checker, with_mask
+from sb3_reinforce.envs.masks import MASK, as_mask, with_mask
 from sb3_reinforce.envs.spaces import parts
 
 # Infinity would put NaN into the entropy.
@@ -22,22 +22,14 @@ def masked_logits(logits: Any, allowed: Any, action_space: spaces.Space, where: 
     return where(allowed, logits, NEVER)
 
 
-def check_masks(policy: Any, observations: Any) -> None:
-    """For acting through torch, which would take a forbidden action rather than none."""
-    if getattr(policy, "is_masked", False) and MASK in parts(observations):
-        masks = np.asarray(observations[MASK])
-        sizes = [masks.shape[-1]] if isinstance(policy.action_space, spaces.Discrete) else choice_sizes(policy.action_space)
-        mask_checker(sizes)(masks.reshape(-1, sum(sizes)))
-
-
 def logits_of(distribution: Any) -> th.Tensor:
     """Those of one of SB3's discrete distributions."""
     own = distribution.distribution
     return th.cat([part.logits for part in own], dim=1) if isinstance(own, list) else own.logits
 
 
-def require_mask(observation: Any) -> None:
-    if MASK not in parts(observation):
+def require_mask(policy: Any, observation: Any) -> None:
+    if getattr(policy, "is_masked", False) and MASK not in parts(observation):
         raise ValueError(
             "This model learned with action masks, and got none: pass action_masks=env.action_masks() to predict, "
             "or wrap the env in sb3_reinforce.MaskInObservation"
@@ -50,6 +42,6 @@ def with_given_masks(policy: Any, observation: Any, action_masks: Any) -> dict[s
         raise ValueError("This model learned without action masks, so it cannot take any: train it on the env that has them")
     pieces, space = with_mask(observation, action_masks), policy.observation_space
     key = next(key for key in space if key != MASK)
-    shape = policy.mask_shape(pieces)
+    shape = policy.shapes_for(pieces)[MASK]
     is_single = np.ndim(pieces[key]) == len(space[key].shape)
     return pieces | {MASK: as_mask(action_masks, shape if is_single else (len(pieces[key]), *shape))}

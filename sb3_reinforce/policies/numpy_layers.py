@@ -14,7 +14,6 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, MlpExtractor
 from torch import nn
 
-from sb3_reinforce.envs.masks import MASK, choice_sizes, mask_checker
 from sb3_reinforce.envs.spaces import parts
 from sb3_reinforce.policies.masking import masked_logits
 from sb3_reinforce.policies.standardizer import Statistics
@@ -52,7 +51,10 @@ def plain(module: Any, kind: type) -> Any:
 
 def _linear(module: Any) -> Layer:
     own = parameters(module)
-    weight, bias = view(own["weight"]).T, view(own["bias"])[None]
+    weight = view(own["weight"]).T
+    if own["bias"] is None:
+        return lambda x: x.dot(weight)
+    bias = view(own["bias"])[None]
     return lambda x: x.dot(weight) + bias
 
 
@@ -84,6 +86,21 @@ def layer(module: Any) -> Layer:
     return _LAYERS[kind](plain(module, kind))
 
 
+def lstm_cell(module: Any) -> Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """One step of a one-layer LSTM, from its input, h and c to the next h and c."""
+    of_input, of_h, bias, other_bias = (view(each) for each in parameters(plain(module, nn.LSTM)).values())
+    of_input, of_h, bias, size = of_input.T, of_h.T, (bias + other_bias)[None], module.hidden_size
+
+    def step(x: np.ndarray, h: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sums = x.dot(of_input) + h.dot(of_h) + bias
+        gates = np.tanh(0.5 * sums) * 0.5 + 0.5  # the sigmoid, which this way cannot overflow
+        keep_new, keep_old, show = gates[:, :size], gates[:, size : 2 * size], gates[:, 3 * size :]
+        c = keep_old * c + keep_new * np.tanh(sums[:, 2 * size : 3 * size])
+        return show * np.tanh(c), c
+
+    return step
+
+
 def head(policy: Any) -> Callable[[np.ndarray, Any], np.ndarray]:
     """The function from the features, and the observations with their masks, to the logits or the mean action."""
     modules = children(policy)
@@ -96,12 +113,12 @@ def head(policy: Any) -> Callable[[np.ndarray, Any], np.ndarray]:
         own = buffers(modules["bounds"])
         middle, half_range = view(own["middle"])[None], view(own["half_range"])[None]
         layers.append(lambda x: middle + half_range * x)
-    checked = mask_checker(choice_sizes(policy.action_space)) if policy.is_masked else None
+    is_masked = policy.is_masked
 
     def finish(x: np.ndarray, observations: Any) -> np.ndarray:
         for each in layers:
             x = each(x)
-        return masked_logits(x, checked(observations[MASK]), policy.action_space, np.where) if checked else x
+        return masked_logits(x, policy.allowed(observations), policy.action_space, np.where) if is_masked else x
 
     return finish
 

@@ -264,3 +264,20 @@ def test_the_critic_knows_the_time_that_no_observation_shows(rewards, gamma):
     env = gym.wrappers.TransformObservation(Scripted([[*rewards, 0]], time_limit=8), lambda seen: 0 * seen, None)
     batch = REINFORCE("MlpPolicy", env, gamma=gamma, n_episodes=2, seed=0).learn(160).batch
     np.testing.assert_allclose(batch.baselines, batch.returns, rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("gae_lambda", "time_limit", "returns"),
+    [
+        # V = 0, 10, 20 and gamma = 0.5, so G1 = 2 + 0.5 * (0.25 * 20 + 0.75 * 4) and G0 = 1 + 0.5 * (0.25 * 10 + 0.75 * G1).
+        (0.75, None, [4.5, 6, 4]),
+        (0.0, None, [6, 12, 4]),
+        (0.75, 2, [6.75, 12]),
+    ],
+)
+def test_lambda_returns_against_values_by_hand(gae_lambda, time_limit, returns):
+    env = Scripted([[1, 2, 4]], time_limit=time_limit)
+    model = exact_model(env, 0.01, n_episodes=2, gamma=0.5, baseline="value", gae_lambda=gae_lambda, bootstrap_timeouts=True)
+    model.policy.value_net.weight.data[0, 2] = 10  # V = 10 t
+    assert_step_is(model, [value - 10 * t for t, value in enumerate(returns)] * 2, 2, all_steps(env))
+    assert model.batch.returns.tolist() == returns * 2
