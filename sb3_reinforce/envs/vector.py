@@ -76,7 +76,7 @@ class VectorEnvAdapter(VecEnv):
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
         self._resetting = np.zeros(self.num_envs, bool)
         self._start_time = time.time()
-        self._writer = ResultsWriter(monitor_file, header={"t_start": self._start_time}) if monitor_file else None
+        self.results_writer = ResultsWriter(monitor_file, header={"t_start": self._start_time}) if monitor_file else None
 
     def reset(self) -> VecEnvObs:
         seed = None if self._is_envpool else self._seeds[0]  # EnvPool takes its seed only in ``make``
@@ -122,12 +122,12 @@ class VectorEnvAdapter(VecEnv):
         if info.get("episode", {}).get("l", 0) < episode["l"]:
             info["episode"] = episode
         self._returns[index] = self._lengths[index] = 0
-        if self._writer:
-            self._writer.write_row(episode)
+        if self.results_writer:
+            self.results_writer.write_row(episode)
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+        if self.results_writer:
+            self.results_writer.close()
         self.env.close()
 
     def get_images(self) -> Sequence[np.ndarray | None]:

@@ -34,12 +34,10 @@ def _check_is_same(first: dict[Any, np.ndarray], again: dict[Any, np.ndarray]) -
             )
 
 
-def collect_groups(
-    collector: Collector, actor: Actor, greedy: Actor | None, plan: Plan, seed: int, on_step: OnStep | None
-) -> Batch:
+def collect_groups(collector: Collector, actor: Actor, greedy: Actor, plan: Plan, seed: int, on_step: OnStep | None) -> Batch:
     """Play rounds, in which each env plays one group, until the plan is met. Whole groups count or not from their start."""
     n_envs, size = collector.env.num_envs, plan.group_size
-    actors = [actor] * size + ([greedy] if greedy else [])
+    actors = [actor] * size + ([greedy] if plan.with_greedy else [])
     seeds = th.Generator().manual_seed(seed)
     sampled: list[Batch] = []
     greedy_ones: list[Batch] = []

@@ -1,9 +1,7 @@
 """Runs jobs in worker processes, on this machine or on a Dask cluster. A job has a process to itself and one thread."""
 
-import faulthandler
 import multiprocessing
 import os
-import signal
 import sys
 import threading
 from abc import ABC, abstractmethod
@@ -17,6 +15,7 @@ import torch as th
 from loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
+from sb3_reinforce.support.processes import new_pool
 from sb3_reinforce.support.resources import torch_threads
 
 Key = TypeVar("Key")
@@ -104,19 +103,7 @@ class DaskWorkers(Workers):
 def _new_pool() -> ProcessPoolExecutor:
     # A fork skips seconds of imports and knows the envs that the caller registered. It is unsafe off Linux and beside CUDA.
     method = "fork" if sys.platform == "linux" and not th.cuda.is_available() else "spawn"
-    return ProcessPoolExecutor(1, context=multiprocessing.get_context(method), initializer=_follow_parent)
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end when it ends."""
-
-    def exit_with(parent: Any) -> None:
-        parent.join()
-        os._exit(1)
-
-    faulthandler.enable(2)  # else loky does it on ``sys.stderr``, which in a notebook is no file
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_with, args=(multiprocessing.parent_process(),), daemon=True).start()
+    return new_pool(method)
 
 
 def _call(job: bytes) -> Any:
