@@ -4,6 +4,7 @@ import difflib
 import inspect
 import math
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Executor
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -45,13 +46,14 @@ NONE = Rule(lambda value: value is None, "None")
 FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
 SCHEDULE = Rule(callable, "a schedule")
 OWN_BASELINE = Rule(lambda value: isinstance(value, Baseline), "an instance of a Baseline")
+EXECUTOR = Rule(lambda value: isinstance(value, Executor), "a concurrent.futures.Executor")
 POSITIVE = number(lambda value: value > 0, "a number above 0")
 NOT_NEGATIVE = number(lambda value: value >= 0, "a number of 0 or more")
 
 RULES = {
-    "learning_rate": NOT_NEGATIVE | SCHEDULE,
-    "target_kl": POSITIVE | SCHEDULE,
-    "damping": NOT_NEGATIVE,
+    "learning_rate": NOT_NEGATIVE | SCHEDULE | NONE,
+    "target_kl": POSITIVE | SCHEDULE | NONE,
+    "damping": NOT_NEGATIVE | NONE,
     "momentum": number(lambda value: 0 <= value < 1, "a number from 0 to below 1"),
     "n_episodes": count(1) | NONE,
     "n_steps": count(0) | NONE,
@@ -68,7 +70,8 @@ RULES = {
     "max_episode_steps": count(1) | NONE,
     "vf_learning_rate": NOT_NEGATIVE | SCHEDULE,
     "n_critic_updates": count(0),
-    "ent_coef": NOT_NEGATIVE,
+    "ent_coef": NOT_NEGATIVE | SCHEDULE | NONE,
+    "workers": count(1) | EXECUTOR | NONE,
     "max_grad_norm": POSITIVE | NONE,
     "use_masks": FLAG,
     "use_sde": FLAG,

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,12 +21,17 @@ from sb3_reinforce.envs.inspection import early_resets_allowed
 from sb3_reinforce.envs.wrapping import as_vec_env
 from sb3_reinforce.episodes.batch import Batch
 from sb3_reinforce.episodes.best import best_episodes
-from sb3_reinforce.episodes.callbacks import NoRolloutBuffer, StoppedByCallbackError, give_masks_to_evaluations, step_reporter
-from sb3_reinforce.episodes.collector import Collector, OnStep
-from sb3_reinforce.episodes.groups import collect_groups
+from sb3_reinforce.episodes.callbacks import (
+    NoRolloutBuffer,
+    StoppedByCallbackError,
+    give_masks_to_evaluations,
+    is_idle,
+    step_reporter,
+)
 from sb3_reinforce.episodes.plan import Plan, bytes_per_step
-from sb3_reinforce.episodes.planner import Planner
+from sb3_reinforce.episodes.source import Source
 from sb3_reinforce.gradient.learner import Learner
+from sb3_reinforce.gradient.pace import wind_down
 from sb3_reinforce.policies.catalogue import POLICIES, build_policy, policy_class_of
 from sb3_reinforce.policies.feed_forward import MlpPolicy
 from sb3_reinforce.policies.masking import with_given_masks
@@ -54,9 +60,11 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
     baseline: Any
     max_episode_steps: int | None
     normalize_observations: bool
+    workers: int | Executor | None
     #: The episodes of the last update.
     batch: Batch | None = None
-    _collector: Collector | None = None
+    _source: Source | None = None
+    _share_of_run_left = 1.0
 
     def __init__(
         self, policy: str | type[ActorCriticPolicy], env: Any, device: th.device | str, use_masks: bool, **arguments: Any
@@ -98,11 +106,13 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         """The least that the next batch holds."""
         raise NotImplementedError
 
-    def _check_arguments(self) -> None:
+    def _check_values(self) -> None:
         values = vars(self) | {"stats_window_size": self._stats_window_size}
         check_arguments({name: values[name] for name in RULES if name in values})
         if values.get("batch_size") and getattr(policy_class_of(self.policy_class), "has_memory", False):
             raise ValueError("batch_size must be None for a policy with memory, which learns from whole episodes")
+
+    def _check_batch_size(self) -> None:
         if self.env is None:
             return
         size = self._batch_size()
@@ -119,7 +129,7 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         if self.format_version == 1:
             self.use_masks = False  # it knew none, and such a model goes on as it was
         self.format_version = FORMAT_VERSION
-        self._check_arguments()
+        self._check_values()
         self._setup_lr_schedule()
         self.set_random_seed(None if self.seed is None else int(self.seed))
         self.rollout_buffer = NoRolloutBuffer()  # type: ignore[assignment]
@@ -140,6 +150,7 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         # Dropout and batch norm stay in this mode, so that the update differentiates the policy that acted.
         self.policy.set_training_mode(False)
         self._learner = Learner(self.policy, self.baseline, is_new=True)
+        self._check_batch_size()
 
     @property
     def learner(self) -> Learner:
@@ -153,7 +164,7 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
 
     def learn(
         self,
-        total_timesteps: int = 50_000,
+        total_timesteps: int | None = None,
         callback: MaybeCallback = None,
         log_interval: int = 1,
         tb_log_name: str | None = None,
@@ -163,16 +174,23 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
     ) -> Self:
         """Train for at least ``total_timesteps`` steps: the batch in progress is finished.
 
+        By default they are 50,000, or 3,000 for each env if that is more: a batch takes an episode from every env.
+
         The arguments are SB3's, and the last is MaskablePPO's. ``tb_log_name`` defaults to the name of the class.
         """
-        NOT_NEGATIVE.check("total_timesteps", total_timesteps)
         if self.uses_env_masks and not use_masking:
             raise ValueError("use_masking must be True for this model: to learn without masks, build it with use_masks=False")
         if self.env is None:
             raise ValueError("env is missing: pass one to load() or call set_env() before learn()")
-        self._check_arguments()
+        if total_timesteps is None:
+            total_timesteps = max(50_000, 3000 * self.n_envs)
+        NOT_NEGATIVE.check("total_timesteps", total_timesteps)
+        self._check_values()
+        self._check_batch_size()
         name = tb_log_name or type(self).__name__
-        with early_resets_allowed(self.env):
+        if self._source is None or self._source.collector.env is not self.env:
+            self._source = Source(self.env)
+        with self._source.opened(self.learner.agent, self.workers):
             return super().learn(total_timesteps, callback, log_interval or None, name, reset_num_timesteps, progress_bar)  # type: ignore[arg-type]
 
     def _setup_learn(
@@ -183,52 +201,51 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         tb_log_name: str = "run",
         progress_bar: bool = False,
     ) -> tuple[int, BaseCallback]:
-        assert self.env is not None
-        if self._collector is None or self._collector.env is not self.env:
-            self._collector, self._planner = Collector(self.env), Planner(self.env)
+        assert self._source is not None
         resets = reset_num_timesteps or self._last_obs is None
         result = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
         if resets:
-            self._collector.start_from(self._last_obs)
+            self._source.collector.start_from(self._last_obs)
+        self._update_current_progress_remaining(self.num_timesteps, max(1, self._total_timesteps))
+        self._progress_at_start = self._current_progress_remaining or 1.0
         return result
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
         """Collect whole episodes into ``self.batch``. False means that a callback stopped the run."""
+        assert self._source is not None
         callback.update_locals({"env": env, "rollout_buffer": rollout_buffer})
         callback.on_rollout_start()
         self.batch = None  # two batches of images may not fit
         if self.policy.training:
             self.policy.set_training_mode(False)
-        plan = self._planner.plan(self._batch_size(), self.max_episode_steps)
+        # Progress before the batch, which the batch's own length has no say in, and counted from the start of this call.
+        self._share_of_run_left = self._current_progress_remaining / self._progress_at_start
+        on_step = None if is_idle(callback) else step_reporter(self, callback)
         try:
-            self.batch = batch = self._play(plan, step_reporter(self, callback))
+            self.batch = batch = self._source.next_batch(
+                self.learner.agent, self._batch_size(), self.max_episode_steps, self.sde_sample_freq, on_step
+            )
         except StoppedByCallbackError:
             return False
-        self._planner.learn_from(batch, plan)
+        if on_step is None:
+            self.num_timesteps += batch.n_played
         self._update_info_buffer(batch.infos, np.ones(len(batch.infos), bool))
         self.logger.record("rollout/episodes_per_batch", len(batch.lengths))
         self.logger.record("rollout/unused_fraction", 1 - len(batch) / batch.n_played)
         callback.on_rollout_end()
         return True
 
-    def _play(self, plan: Plan, on_step: OnStep) -> Batch:
-        assert self._collector is not None
-        agent = self.learner.agent
-        actor = agent.actor(sde_sample_freq=self.sde_sample_freq)
-        if not plan.replays_resets:
-            return self._collector.collect(actor, plan, on_step)
-        greedy = agent.actor(deterministic=True) if plan.with_greedy else None
-        return collect_groups(self._collector, actor, greedy, plan, draw_seed(), on_step)
-
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         # The last batch overshoots the budget, which would take a linear schedule below 0.
         super()._update_current_progress_remaining(min(num_timesteps, total_timesteps), total_timesteps)
 
-    def _scheduled(self, name: str) -> float:
-        """The present value of an argument that may be a schedule."""
-        argument: float | Schedule = getattr(self, name)
+    def _scheduled(self, name: str, default: float = 0.0) -> float:
+        """The present value of an argument that may be a schedule. None means ``default``, wound down at the end of a run."""
+        argument: float | Schedule | None = getattr(self, name)
+        if argument is None:
+            return default * wind_down(self._share_of_run_left)
         value = FloatSchedule(argument)(self._current_progress_remaining) if callable(argument) else float(argument)
         NOT_NEGATIVE.check(f"The value of the {name} schedule", value)
         return value
@@ -275,8 +292,16 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
     # Saving and loading
 
     def _excluded_save_params(self) -> list[str]:
-        episodes = ["batch", "_collector", "_planner", "_last_obs", "_last_original_obs", "_last_episode_starts"]
-        return [*super()._excluded_save_params(), *episodes, "lr_schedule", "_chooses_device", "_learner"]
+        episodes = ["batch", "_source", "workers", "_last_obs", "_last_original_obs", "_last_episode_starts"]
+        return [
+            *super()._excluded_save_params(),
+            *episodes,
+            "lr_schedule",
+            "_chooses_device",
+            "_share_of_run_left",
+            "_progress_at_start",
+            "_learner",
+        ]
 
     def save(self, path: Location, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
         """Save the model as SB3 does. Our policies are stored by name, so that the file outlives our module layout."""
@@ -308,7 +333,7 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
             model.n_envs = env.num_envs
             model.set_env(env, force_reset)
             model.set_random_seed(model.seed)
-            model._check_arguments()
+            model._check_batch_size()
         return model
 
     def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: th.device | str = "auto") -> None:

@@ -1,6 +1,7 @@
 """REINFORCE's gradient, stepped along the inverse Fisher matrix. Only the policy step differs."""
 
 import math
+from concurrent.futures import Executor
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from sb3_reinforce.gradient.fisher import natural_direction
 from sb3_reinforce.gradient.vectors import as_vector, by_parameter
 from sb3_reinforce.reinforce import REINFORCE
 
+DEFAULT_TARGET_KL = 0.04
 KL_TOLERANCE = 1.5
 MOST_TRIES = 10
 # What each new episode leaves of the size of earlier directions.
@@ -32,22 +34,24 @@ class NaturalREINFORCE(REINFORCE):
     that. No optimizer moves the policy, so there is no ``learning_rate``, ``batch_size`` or ``max_grad_norm``. The
     other arguments are those of :class:`REINFORCE`.
 
-    :param target_kl: the size of a step as a mean KL divergence, or a schedule of the progress remaining (1 to 0)
-    :param damping: holds back the directions that a batch says little about; small batches need more
+    :param target_kl: the size of a step as a mean KL divergence, or a schedule of the progress remaining (1 to 0);
+        None adapts
+    :param damping: holds back the directions that a batch says little about; None adapts it to their size
     :param momentum: the share of the last direction that is added to this one
     """
 
     algorithm_name: ClassVar[str] = "NaturalREINFORCE"
-    default_batch_steps: ClassVar[int] = 500
+    first_batch_steps: ClassVar[int] = 500
+    batch_growth: ClassVar[float] = 6.0
 
     def __init__(
         self,
         policy: str | type[ActorCriticPolicy],
         env: GymEnv | VectorEnv | str,
         *,
-        target_kl: float | Schedule = 0.02,
-        damping: float = 0.2,
-        momentum: float = 0.0,
+        target_kl: float | Schedule | None = None,
+        damping: float | None = None,
+        momentum: float = 0.4,
         n_episodes: int | None = None,
         n_steps: int | None = None,
         gamma: float = 0.99,
@@ -62,8 +66,9 @@ class NaturalREINFORCE(REINFORCE):
         max_episode_steps: int | None = None,
         vf_learning_rate: float | Schedule = 3e-3,
         n_critic_updates: int = 3,
-        ent_coef: float = 0.0,
+        ent_coef: float | Schedule | None = None,
         use_masks: bool = True,
+        workers: int | Executor | None = None,
         use_sde: bool = False,
         sde_sample_freq: int = -1,
         stats_window_size: int = 100,
@@ -99,6 +104,7 @@ class NaturalREINFORCE(REINFORCE):
             n_critic_updates=n_critic_updates,
             ent_coef=ent_coef,
             use_masks=use_masks,
+            workers=workers,
             use_sde=use_sde,
             sde_sample_freq=sde_sample_freq,
             stats_window_size=stats_window_size,
@@ -112,9 +118,10 @@ class NaturalREINFORCE(REINFORCE):
 
     def _step_policy(self, batch: Batch, weights: np.ndarray, n_episodes: float) -> dict[str, float]:
         """Step along d, and return figures to log."""
-        target_kl, damping = self._scheduled("target_kl"), self.damping
+        target_kl = self._scheduled("target_kl", DEFAULT_TARGET_KL)
+        damping = self.learner.pace.damping(len(batch)) if self.damping is None else self.damping
         gradient = self._gradient(batch, np.arange(len(batch)), weights, n_episodes)
-        figures = Gradient.figures([gradient], len(batch)) | {"target_kl": target_kl, "kl": 0.0}
+        figures = Gradient.figures([gradient], len(batch)) | {"target_kl": target_kl, "damping": damping, "kl": 0.0}
         if gradient.norm < 1e-15 or target_kl == 0:
             return figures
 
@@ -154,8 +161,8 @@ class NaturalREINFORCE(REINFORCE):
         super()._forget_rewards()
         self._last_direction, self._largest_recent_size = th.zeros(0), 0.0
 
-    def _check_arguments(self) -> None:
-        super()._check_arguments()
+    def _check_values(self) -> None:
+        super()._check_values()
         if unused := sorted({"optimizer_class", "optimizer_kwargs"}.intersection(self.policy_kwargs)):
             raise ValueError(f"policy_kwargs must not have {unused[0]}: NaturalREINFORCE uses no optimizer for the policy")
 

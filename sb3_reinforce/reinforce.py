@@ -1,5 +1,6 @@
 """The algorithm: collect whole episodes, weigh each step, and step along the weighted gradient."""
 
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -8,7 +9,7 @@ import torch as th
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
-from stable_baselines3.common.utils import update_learning_rate
+from stable_baselines3.common.utils import FloatSchedule, update_learning_rate
 
 from sb3_reinforce.base import EpisodicAlgorithm
 from sb3_reinforce.envs.spaces import require_finite
@@ -21,6 +22,8 @@ from sb3_reinforce.gradient.critic import Critic, bootstrapped_ends
 from sb3_reinforce.gradient.learner import kind_of
 from sb3_reinforce.gradient.returns import lambda_returns, reward_to_go
 
+DEFAULT_LEARNING_RATE = 4e-3
+
 
 class REINFORCE(EpisodicAlgorithm):
     """REINFORCE (Williams, 1992). Each update collects N whole episodes, uses them once, and ascends
@@ -29,10 +32,10 @@ class REINFORCE(EpisodicAlgorithm):
 
     :param policy: "MlpPolicy", "CnnPolicy", "MultiInputPolicy" or an ``ActorCriticPolicy`` class
     :param env: an env, a ``VecEnv``, a gymnasium ``VectorEnv`` or the name of a registered env
-    :param learning_rate: the policy's learning rate, or a schedule of the progress remaining (1 to 0)
+    :param learning_rate: the policy's learning rate, or a schedule of the progress remaining (1 to 0); None adapts
     :param n_episodes: new episodes start until this many have started (None is 2) ...
     :param n_steps: ... and each env has taken this many steps. None is 0 if ``n_episodes`` is given, and otherwise
-        ``default_batch_steps`` shared among the envs
+        grows with the run
     :param gamma: the discount factor
     :param returns: G, the "reward_to_go" from each step or the episode's "total"
     :param baseline: b, a critic's "value", the "leave_one_out" mean of the other episodes, a running "mean", the
@@ -48,9 +51,10 @@ class REINFORCE(EpisodicAlgorithm):
     :param max_episode_steps: a longer episode is cut, and the rest of it is not played
     :param vf_learning_rate: the critic's learning rate, or a schedule
     :param n_critic_updates: the critic's passes over each batch
-    :param ent_coef: the weight of each step's entropy in the objective
+    :param ent_coef: the weight of each step's entropy in the objective, or a schedule; None adapts
     :param max_grad_norm: clip the gradient to this norm; None does not clip
     :param use_masks: obey the env's ``action_masks()``, or the key "action_mask" of its observations
+    :param workers: how many processes play the episodes, or an ``Executor`` such as Dask's; None plays them here
     :param use_sde: explore with generalized State-Dependent Exploration (gSDE)
     :param sde_sample_freq: steps between draws of gSDE's noise; -1 draws once a batch
     :param stats_window_size: how many episodes the logged means cover
@@ -62,13 +66,15 @@ class REINFORCE(EpisodicAlgorithm):
     """
 
     algorithm_name: ClassVar[str] = "REINFORCE"
-    default_batch_steps: ClassVar[int] = 200
+    #: By default a batch has this many steps over all envs, or ``batch_growth`` times the root of the steps so far.
+    first_batch_steps: ClassVar[int] = 200
+    batch_growth: ClassVar[float] = 3.0
 
     def __init__(
         self,
         policy: str | type[ActorCriticPolicy],
         env: GymEnv | VectorEnv | str,
-        learning_rate: float | Schedule = 2.5e-3,
+        learning_rate: float | Schedule | None = None,
         *,
         n_episodes: int | None = None,
         n_steps: int | None = None,
@@ -85,9 +91,10 @@ class REINFORCE(EpisodicAlgorithm):
         max_episode_steps: int | None = None,
         vf_learning_rate: float | Schedule = 5e-3,
         n_critic_updates: int = 2,
-        ent_coef: float = 0.0,
+        ent_coef: float | Schedule | None = None,
         max_grad_norm: float | None = None,
         use_masks: bool = True,
+        workers: int | Executor | None = None,
         use_sde: bool = False,
         sde_sample_freq: int = -1,
         stats_window_size: int = 100,
@@ -126,6 +133,7 @@ class REINFORCE(EpisodicAlgorithm):
         self.normalize_advantage = normalize_advantage
         self.normalize_observations = normalize_observations
         self.batch_size = batch_size
+        self.workers = workers
         self.max_episode_steps = max_episode_steps
         self.vf_learning_rate = vf_learning_rate
         self.n_critic_updates = n_critic_updates
@@ -150,7 +158,7 @@ class REINFORCE(EpisodicAlgorithm):
             n_episodes = learner.weigher.episode_count(batch, self._batch_size())  # N
 
             figures = self._step_policy(batch, weights, n_episodes)
-            figures |= learner.learn_from(batch)
+            figures |= learner.learn_from(batch, figures["entropy"])
         if learner.reward_level.has_changed(batch.rewards):
             self._forget_rewards()
         self._log_update(figures)
@@ -172,7 +180,7 @@ class REINFORCE(EpisodicAlgorithm):
 
     def _step_policy(self, batch: Batch, weights: np.ndarray, n_episodes: float) -> dict[str, float]:
         """Let the optimizer ascend g, and return figures to log."""
-        learning_rate = self._scheduled("learning_rate")
+        learning_rate = self._scheduled("learning_rate", DEFAULT_LEARNING_RATE)
         update_learning_rate(self.policy.optimizer, learning_rate)
         last_to_first, size = np.arange(len(batch))[::-1].copy(), self.batch_size or len(batch)
         gradients = []
@@ -185,7 +193,10 @@ class REINFORCE(EpisodicAlgorithm):
 
     def _gradient(self, batch: Batch, steps: np.ndarray, weights: np.ndarray, n_episodes: float) -> Gradient:
         """Leave these steps' share of -g in the parameters' ``grad``."""
-        gradient = backpropagate(self.learner.agent, batch, steps, weights, n_episodes, self.ent_coef)
+        # The default bonus is in units of the advantages' scale, so it is 0 where there is none.
+        default_ent_coef = self.learner.pace.ent_coef(self.action_space) if self.normalize_advantage else 0.0
+        ent_coef = self._scheduled("ent_coef", default_ent_coef)
+        gradient = backpropagate(self.learner.agent, batch, steps, weights, n_episodes, ent_coef)
         if self.normalize_advantage:
             gradient.multiply_by(self.learner.weigher.guard(gradient.norm))
         return gradient
@@ -199,8 +210,12 @@ class REINFORCE(EpisodicAlgorithm):
         return critic
 
     def _batch_size(self) -> Plan:
-        size = batch_size(self.n_episodes, self.n_steps, self.default_batch_steps, self.n_envs)
+        default_steps = self.learner.pace.batch_steps(self.first_batch_steps, self.batch_growth)
+        size = batch_size(self.n_episodes, self.n_steps, default_steps, self.n_envs)
         return replace(size, group_size=self.group_size or 1, with_greedy=kind_of(self.baseline).uses_greedy_episodes)
+
+    def _setup_lr_schedule(self) -> None:
+        self.lr_schedule = FloatSchedule(DEFAULT_LEARNING_RATE if self.learning_rate is None else self.learning_rate)
 
     def _forget_rewards(self) -> None:
         self.learner.forget_rewards()

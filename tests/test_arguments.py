@@ -20,12 +20,13 @@ SHARED = {
     "ent_coef": [float("inf")],
     "stats_window_size": [0],
     "seed": [-1],
+    "workers": [0, "2"],
     "device": ["graphics"],
     "policy_kwargs": [[64], {"net_arc": [64]}],
 }
 OWN = {
     REINFORCE: {"learning_rate": [-1, "1e-3"], "batch_size": [0], "max_grad_norm": [0]},
-    NaturalREINFORCE: {"target_kl": [-1, 0, None], "damping": [-1], "policy_kwargs": [{"optimizer_kwargs": {}}]},
+    NaturalREINFORCE: {"target_kl": [-1, 0], "damping": [-1], "policy_kwargs": [{"optimizer_kwargs": {}}]},
 }
 
 

@@ -36,10 +36,11 @@ class Planner:
             capacity=max(self._capacity, size.n_episodes, size.n_steps * self._n_envs),
         )
 
-    def learn_from(self, batch: Batch, plan: Plan) -> None:
+    def learn_from(self, batch: Batch, plan: Plan, resumes: bool) -> None:
+        """:param resumes: whether the paused episodes go on. Groups and workers drop them, by a seeded reset"""
         ages = (batch.earlier_steps + batch.lengths)[batch.ends != End.PAUSED]
         self._pause_after = max(self._pause_after, 2 * int(ages.max(initial=0)))
-        if End.PAUSED in batch.ends and plan.replays_resets:  # the next reset drops its rest, so wait longer next time
+        if End.PAUSED in batch.ends and not resumes:
             self._pause_after *= 2
         if End.CUT in batch.ends:
             self._warn_once(f"An episode reached max_episode_steps={plan.cut_after}: it is cut and treated as timed out")

@@ -20,6 +20,7 @@ class Gradient(NamedTuple):
     norm: float
     loss: float
     summed_entropy: float
+    ent_coef: float
 
     def multiply_by(self, factor: float) -> None:
         if factor != 1:
@@ -32,6 +33,7 @@ class Gradient(NamedTuple):
         return {
             "policy_loss": sum(gradient.loss for gradient in gradients),
             "entropy": sum(gradient.summed_entropy for gradient in gradients) / n_steps,
+            "ent_coef": gradients[0].ent_coef,
             "grad_norm": fmean(gradient.norm for gradient in gradients),
         }
 
@@ -54,4 +56,4 @@ def backpropagate(
     tensors = [parameter.grad for parameter in parameters if parameter.grad is not None]
     vector = parameters_to_vector(tensor.contiguous() for tensor in tensors).cpu().numpy().astype(np.float64)
     require_finite(vector, "the gradient")
-    return Gradient(tensors, float(np.linalg.norm(vector)), total_loss, total_entropy)
+    return Gradient(tensors, float(np.linalg.norm(vector)), total_loss, total_entropy, ent_coef)

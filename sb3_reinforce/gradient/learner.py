@@ -12,6 +12,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from sb3_reinforce.episodes.batch import Batch
 from sb3_reinforce.gradient.baselines import Baseline, BuiltInBaseline, GreedyBaseline, LeaveOneOutBaseline, MeanBaseline
 from sb3_reinforce.gradient.critic import Critic
+from sb3_reinforce.gradient.pace import Pace
 from sb3_reinforce.gradient.scales import RewardLevel
 from sb3_reinforce.gradient.weigher import Weigher
 from sb3_reinforce.policies.catalogue import agent_of
@@ -38,7 +39,7 @@ class Learner:
 
     def __init__(self, policy: ActorCriticPolicy, baseline: Baseline | str | None, is_new: bool) -> None:
         self.agent = agent_of(policy)
-        self.weigher, self.reward_level = Weigher(), RewardLevel()
+        self.weigher, self.reward_level, self.pace = Weigher(), RewardLevel(), Pace()
         self._is_small = is_small(policy)
         self._histories: dict[str, History] = {}
         self._choice: object = object()
@@ -80,10 +81,11 @@ class Learner:
         finally:
             del self._before
 
-    def learn_from(self, batch: Batch) -> dict[str, float]:
+    def learn_from(self, batch: Batch, entropy: float) -> dict[str, float]:
         """Called inside ``updating``, after the policy's step. It returns figures to log."""
         has_moved = any(not th.equal(tensor, values) for tensor, values in self._before)
         figures = self.baseline.update(batch) or {}
+        self.pace.note_update(len(batch), entropy, self.agent.policy.action_space)
         if has_moved:  # without a step, nothing may change the actions
             for name, feed in self.agent.feeds(batch).items():
                 follow(feed, self._histories.setdefault(name, History()), self._weights_began_here)
@@ -115,6 +117,7 @@ class Learner:
         is_built_in = isinstance(self.baseline, BuiltInBaseline) and isinstance(self._choice, str)
         return {
             "baseline": {self._choice: self.baseline.state_dict()} if is_built_in else {},  # type: ignore[attr-defined]
+            "pace": asdict(self.pace),
             "weigher": asdict(self.weigher),
             "reward_level": asdict(self.reward_level),
             "histories": {name: history.as_plain_data() for name, history in self._histories.items()},
@@ -126,6 +129,7 @@ class Learner:
         if isinstance(self.baseline, BuiltInBaseline) and self._choice in state.get("baseline", ()):
             self.baseline.load_state_dict(state["baseline"][self._choice])
         self.weigher = Weigher.from_state(state["weigher"])
+        self.pace = Pace(**state.get("pace", {}))
         self.reward_level = RewardLevel(**state.get("reward_level", {}))
         self._histories = {name: History(**fields) for name, fields in state.get("histories", {}).items()}
         self._weights_began_here = state.get("weights_began_here", False)

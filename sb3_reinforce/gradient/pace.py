@@ -1,0 +1,56 @@
+"""The defaults that adapt: batch size, damping, step size and exploration.
+
+The gradient's signal fades as a policy improves, and its noise does not. So the batch grows with the root of the steps
+taken, the damping shrinks as the batch grows, and the steps come to rest at the end of a run. Meanwhile an entropy bonus
+keeps the policy from settling early. All of it follows from earlier batches, so none of it turns the gradient.
+"""
+
+import math
+from dataclasses import dataclass
+
+from gymnasium import spaces
+
+# The damping times the steps in a batch: it acts as that many steps' worth of doubt.
+DAMPING_STEPS = 100
+# The share of a run, at its end, over which steps and entropy bonus shrink to nearly nothing.
+WIND_DOWN, LEAST_SHARE = 0.3, 0.05
+# The entropy bonus for discrete actions.
+DISCRETE_ENT_COEF = 0.01
+# For continuous actions: how far the log of the std may fall in an update with no bonus, and the largest bonus.
+FREE_FALL, MOST_ENT_COEF = 0.01, 0.3
+
+
+def wind_down(share_of_run_left: float) -> float:
+    """1 for most of a run, and then falling."""
+    return min(1.0, max(LEAST_SHARE, share_of_run_left / WIND_DOWN))
+
+
+@dataclass
+class Pace:
+    #: Over all calls of ``learn``, so that a run in pieces goes on as one would.
+    steps_learned_from: int = 0
+    last_batch_steps: int = 0
+    #: The entropy for each number of a continuous action: the last, and the least that needs no bonus.
+    entropy: float | None = None
+    entropy_floor: float | None = None
+
+    def batch_steps(self, first: int, growth: float) -> float:
+        return max(first, growth * math.sqrt(self.steps_learned_from))
+
+    def damping(self, n_steps: int) -> float:
+        """:param n_steps: this batch's, which only the first batch uses"""
+        return DAMPING_STEPS / (self.last_batch_steps or n_steps)
+
+    def ent_coef(self, action_space: spaces.Space) -> float:
+        """A Gaussian's entropy has no top, so a constant bonus could widen it for ever. It gets one only below the floor."""
+        if not isinstance(action_space, spaces.Box):
+            return DISCRETE_ENT_COEF
+        if self.entropy is None or self.entropy_floor is None:
+            return 0.0
+        return min(MOST_ENT_COEF, max(0.0, self.entropy_floor - self.entropy))
+
+    def note_update(self, n_steps: int, entropy: float, action_space: spaces.Space) -> None:
+        self.steps_learned_from += n_steps
+        self.last_batch_steps = n_steps
+        self.entropy = entropy / math.prod(action_space.shape or ())
+        self.entropy_floor = self.entropy if self.entropy_floor is None else self.entropy_floor - FREE_FALL
