@@ -8,7 +8,7 @@ import argparse
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import torch as th
-from common import print_machine, seeds
+from common import print_machine, print_table, seeds
 from filelock import FileLock
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
@@ -29,11 +29,19 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from sb3_reinforce import VectorEnvAdapter
+from sb3_reinforce import REINFORCE, MaskInObservation, VectorEnvAdapter
+from sb3_reinforce.experiments.clock import schedule_by_clock
 from sb3_reinforce.support.files import write_whole
+
+# ``optima`` has put the examples on the path.
+import knapsack  # isort: skip
+import tours  # isort: skip
 
 RESULTS = Path(__file__).parents[1] / "docs" / "routing.csv"
 COLUMNS = ["task", "algo", "seed", "seconds", "steps", "score"]
+# What is also measured of our finished model, under the task's name with this suffix.
+BEST_OF, ON_50 = " best of 32", " on 50 cities"
+TAXI_STEPS = 1_000_000
 
 Observations = dict[str, np.ndarray]
 Greedy = Callable[[Observations], np.ndarray]  # from a batch of observations to their likeliest actions
@@ -42,20 +50,8 @@ Greedy = Callable[[Observations], np.ndarray]  # from a batch of observations to
 th.distributions.Distribution.set_default_validate_args(False)
 
 
-class MaskedTaxi(gym.Wrapper):
-    """Taxi, with the mask from its info beside its state."""
-
-    def __init__(self) -> None:
-        super().__init__(gym.make("Taxi-v4", disable_env_checker=True))
-        self.observation_space = spaces.Dict(observation=self.env.observation_space, action_mask=spaces.MultiBinary(6))
-
-    def reset(self, **kwargs: Any) -> tuple[dict, dict]:
-        state, info = self.env.reset(**kwargs)
-        return {"observation": state, "action_mask": info["action_mask"]}, {}
-
-    def step(self, action: int) -> tuple[dict, float, bool, bool, dict]:
-        state, reward, terminated, truncated, info = self.env.step(action)
-        return {"observation": state, "action_mask": info["action_mask"]}, reward, terminated, truncated, {}
+def masked_taxi() -> gym.Env:
+    return MaskInObservation(gym.make("Taxi-v4", disable_env_checker=True))
 
 
 @dataclass(frozen=True)
@@ -75,7 +71,7 @@ TASKS = {
         Task("tour10", 120, PROBLEMS["tour10"]),
         Task("tour20", 240, PROBLEMS["tour20"], partial(gym.make_vec, "Tour-v0", n_cities=20)),
         Task("knapsack", 120, PROBLEMS["knapsack"], partial(gym.make_vec, "Knapsack-v0")),
-        Task("taxi", 60, MaskedTaxi),
+        Task("taxi", 60, masked_taxi),
     ]
 }
 
@@ -107,33 +103,37 @@ def scorer(task: Task, folder: Path) -> Callable[[Greedy], float]:
 
 
 class Clock(BaseCallback):
-    """Counts CPU seconds of training, stops to take a score each time that they double, and ends the run at the budget."""
+    """Counts CPU seconds of training, stops to take a score each time that they double, and ends the run at the budget.
+
+    :param every: take a score after each so many steps instead
+    """
 
     score: Callable[[], float]
 
-    def __init__(self, budget: float) -> None:
+    def __init__(self, budget: float, every: int | None = None) -> None:
         super().__init__()
+        self.every = every
         self.budget, self.start = budget, time.process_time()
         self.marks = [budget / 2**halvings for halvings in range(max(8, round(math.log2(budget)) + 1))]
         self.points: list[tuple[float, int, float]] = []
 
-    def seconds(self) -> float:
+    def read(self) -> float:
         return time.process_time() - self.start
 
     def remaining(self) -> float:
         """The share of the budget that is left, for schedules."""
-        return max(0, 1 - self.seconds() / self.budget)
+        return max(0, 1 - self.read() / self.budget)
 
     def _on_training_start(self) -> None:
         self.start = time.process_time()
 
     def _on_step(self) -> bool:
-        seconds = self.seconds()
-        if self.marks and seconds >= self.marks[-1]:
+        seconds = self.read()
+        if self.n_calls % self.every == 0 if self.every else seconds >= self.marks[-1]:
             self.marks = [mark for mark in self.marks if mark > seconds]
             self.points.append((round(seconds, 2), self.num_timesteps, round(self.score(), 4)))
             self.start = time.process_time() - seconds
-        return bool(self.marks)
+        return bool(self.every or self.marks)
 
 
 class ForMaskablePPO(VecEnvWrapper):
@@ -195,16 +195,54 @@ def maskable_ppo(task: Task, seed: int, clock: Clock) -> tuple[BaseAlgorithm, Gr
     return model, lambda batch: model.predict(envs.flat(batch), deterministic=True, action_masks=batch["action_mask"])[0]
 
 
+def ours(task: Task, seed: int, clock: Clock) -> tuple[BaseAlgorithm, Greedy]:
+    """The examples' settings, and for Taxi the defaults."""
+    model: REINFORCE
+    if task.name == "taxi":
+        model = REINFORCE("MlpPolicy", task.plain_env(), seed=seed)
+    else:
+        example = knapsack if task.name == "knapsack" else tours
+        model = example.build_model(task.training_envs(example.N_ENVS), seed)
+        schedule_by_clock(model, clock, task.seconds)  # type: ignore[arg-type]
+    return model, lambda batch: model.predict(batch, deterministic=True)[0]
+
+
 # Each builds an untrained model with its envs, and gives it with its greedy policy.
-ALGOS: dict[str, Callable[[Task, int, Clock], tuple[BaseAlgorithm, Greedy]]] = {"ppo_mask": maskable_ppo}
+ALGOS: dict[str, Callable[[Task, int, Clock], tuple[BaseAlgorithm, Greedy]]] = {"ppo_mask": maskable_ppo, "ours": ours}
 
 
-def run(task: Task, algo: str, seed: int, score: Callable[[Greedy], float]) -> pd.DataFrame:
-    clock = Clock(task.seconds)
+def gap_of_best(model: Any, problem: str, k: int, folder: Path) -> float:
+    envs = DummyVecEnv([PROBLEMS[problem]] * len(TEST_SEEDS))
+    returns = [episode.total_reward for episode in model.best_of(envs, k, seed=TEST_SEEDS[0])]
+    return round(mean_gap(np.array(returns), optima(problem, folder)), 4)
+
+
+def run(task: Task, algo: str, seed: int, score: Callable[[Greedy], float], folder: Path) -> pd.DataFrame:
+    counts_steps = algo == "ours" and task.name == "taxi"
+    clock = Clock(task.seconds, every=TAXI_STEPS // 20 if counts_steps else None)
     model, greedy = ALGOS[algo](task, seed, clock)
     clock.score = partial(score, greedy)
-    model.learn(10**12, callback=clock)
-    return pd.DataFrame([(task.name, algo, seed, *point) for point in clock.points], columns=COLUMNS)
+    model.learn(TAXI_STEPS if counts_steps else 10**12, callback=clock)
+    rows = [(task.name, algo, seed, *point) for point in clock.points]
+    if algo == "ours" and task.name in PROBLEMS:
+        end = clock.points[-1][:2]
+        rows.append((task.name + BEST_OF, algo, seed, *end, gap_of_best(model, task.name, 32, folder)))
+        if task.name == "tour20":
+            rows.append((task.name + ON_50, algo, seed, *end, gap_of_best(model, "tour50", 0, folder)))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def summary_rows(path: Path) -> Iterator[list[str]]:
+    """Medians over the seeds. A run that passes the peer's final score is counted from its next evaluation."""
+    table = pd.read_csv(path)
+    finals = table.groupby(COLUMNS[:3]).last().groupby(COLUMNS[:2]).median()
+    for (task, algo), final in finals.iterrows():
+        row = [task, algo, f"{final.seconds:.0f}", f"{final.steps:,.0f}", f"{final.score:.2f}", ""]
+        if (task, "ppo_mask") in finals.index:
+            bar, own = finals.score[task, "ppo_mask"], table[(table.task == task) & (table.algo == algo)]
+            reached = own.score >= bar if task == "taxi" else own.score <= bar
+            row[-1] = f"{own.seconds.where(reached, math.inf).groupby(own.seed).min().median():.1f}"
+        yield row
 
 
 def is_finished(path: Path, task: str, algo: str, seed: int) -> bool:
@@ -233,9 +271,12 @@ def main() -> None:
         for algo in args.algos:
             for seed in args.seeds:
                 if not is_finished(args.results, name, algo, seed):
-                    rows = run(TASKS[name], algo, seed, score)
+                    rows = run(TASKS[name], algo, seed, score, args.folder)
                     merge(args.results, rows, args.folder)
                     print(*rows.iloc[-1], flush=True)
+    print_table(
+        ["Task", "Algorithm", "Seconds", "Steps", "Score", "Seconds to the peer's final score"], summary_rows(args.results)
+    )
 
 
 if __name__ == "__main__":

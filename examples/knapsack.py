@@ -1,5 +1,6 @@
 """The knapsack: of items with random weights and values, take the most valuable load that fits."""
 
+import argparse
 from typing import Any
 
 import gymnasium as gym
@@ -7,6 +8,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+
+from sb3_reinforce import NaturalREINFORCE
+
+N_ENVS = 16
 
 Observation = dict[str, np.ndarray]
 
@@ -92,3 +97,19 @@ class Knapsacks(VectorEnv):
 
 
 gym.register("Knapsack-v0", entry_point=Knapsack, vector_entry_point=Knapsacks)
+
+
+def build_model(envs: Any, seed: int | None = None) -> NaturalREINFORCE:
+    return NaturalREINFORCE("SetPolicy", envs, baseline="leave_one_out", group_size=8, gamma=1, returns="total", seed=seed)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Learn to fill knapsacks, and fill one.")
+    parser.add_argument("--steps", type=int, default=300_000)
+    model = build_model(Knapsacks(N_ENVS), seed=0).learn(parser.parse_args().steps)
+    plan = model.best_of(Knapsack(), 32, seed=7)
+    print(f"Items {sorted(plan.actions.tolist())} are worth {plan.total_reward:.3f}")
+
+
+if __name__ == "__main__":
+    main()

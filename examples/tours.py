@@ -4,6 +4,7 @@ A city is a complex number x + iy in the unit square, so an offset is a differen
 The last city is no choice, so the step before it goes on to it and then home: n cities take n - 2 steps.
 """
 
+import argparse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from matplotlib.figure import Figure
+
+from sb3_reinforce import NaturalREINFORCE
+
+N_ENVS = 64
 
 Observation = dict[str, np.ndarray]
 
@@ -129,3 +134,26 @@ def draw_tour(cities: np.ndarray, actions: Sequence[int], path: str | Path) -> N
 
 
 gym.register("Tour-v0", entry_point=Tour, vector_entry_point=Tours)
+
+
+def build_model(envs: Any, seed: int | None = None) -> NaturalREINFORCE:
+    return NaturalREINFORCE("SetPolicy", envs, baseline="leave_one_out", group_size=8, gamma=1, seed=seed)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Learn to plan tours, and draw one.")
+    parser.add_argument("--cities", type=int, default=20)
+    parser.add_argument("--steps", type=int, default=1_000_000)
+    parser.add_argument("--picture", type=Path, default=Path("tour.png"))
+    arguments = parser.parse_args()
+
+    model = build_model(Tours(N_ENVS, arguments.cities), seed=0).learn(arguments.steps)
+    env = Tour(arguments.cities)
+    plan = model.best_of(env, 32, seed=7)
+    env.reset(seed=plan.seed)
+    draw_tour(env.cities, plan.actions, arguments.picture)
+    print(f"A tour of length {-plan.total_reward:.3f} is in {arguments.picture}")
+
+
+if __name__ == "__main__":
+    main()

@@ -12,7 +12,7 @@ import numpy as np
 import torch as th
 
 from sb3_reinforce.gradient.baselines import Baseline
-from sb3_reinforce.gradient.learner import kind_of
+from sb3_reinforce.gradient.learner import BASELINES, kind_of
 
 
 class Rule(NamedTuple):
@@ -59,7 +59,7 @@ RULES = {
     "n_steps": count(0) | NONE,
     "gamma": number(lambda value: 0 <= value <= 1, "a number from 0 to 1"),
     "returns": one_of("reward_to_go", "total"),
-    "baseline": one_of("value", "leave_one_out", "mean", None, "greedy") | OWN_BASELINE,
+    "baseline": one_of(*BASELINES) | OWN_BASELINE,
     "group_size": count(1) | NONE,
     "gae_lambda": number(lambda value: 0 <= value <= 1, "a number from 0 to 1"),
     "discount_weights": FLAG,

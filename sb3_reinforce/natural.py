@@ -84,6 +84,7 @@ class NaturalREINFORCE(REINFORCE):
         self.momentum = momentum
         self._last_direction = th.zeros(0)
         self._largest_recent_size = 0.0
+        self._estimate_error = 1.0  # how many times the last direction's size exceeded what F's blocks foretold
         super().__init__(
             policy,
             env,
@@ -118,8 +119,9 @@ class NaturalREINFORCE(REINFORCE):
 
     def _step_policy(self, batch: Batch, weights: np.ndarray, n_episodes: float) -> dict[str, float]:
         """Step along d, and return figures to log."""
-        target_kl = self._scheduled("target_kl", DEFAULT_TARGET_KL)
-        damping = self.learner.pace.damping(len(batch)) if self.damping is None else self.damping
+        pace = self.learner.pace
+        target_kl = self._scheduled("target_kl", DEFAULT_TARGET_KL * pace.step_share(len(batch)))
+        damping = pace.damping(len(batch)) if self.damping is None else self.damping
         gradient = self._gradient(batch, np.arange(len(batch)), weights, n_episodes)
         figures = Gradient.figures([gradient], len(batch)) | {"target_kl": target_kl, "damping": damping, "kl": 0.0}
         if gradient.norm < 1e-15 or target_kl == 0:
@@ -135,22 +137,25 @@ class NaturalREINFORCE(REINFORCE):
             direction += self.momentum * self._last_direction
         self._last_direction = direction
         self._largest_recent_size *= FADING**n_episodes
-        return figures | {"kl": self._take_step(batch, direction, slope / 2, target_kl, damping)}
+        return figures | {"kl": self._take_step(batch, gradient, direction, slope / 2, target_kl, damping)}
 
-    def _take_step(self, batch: Batch, direction: th.Tensor, estimated_size: float, target_kl: float, damping: float) -> float:
+    def _take_step(
+        self, batch: Batch, gradient: Gradient, direction: th.Tensor, estimated_size: float, target_kl: float, damping: float
+    ) -> float:
         """Step along ``direction``, and return the KL of that step on the whole batch.
 
         A size is a KL plus the damping's share. The rate gives ``target_kl`` to the largest direction of recent episodes:
         if each batch were sized by itself, an episode that scores 1 would count as much as one that scores 2.
         """
-        rate = math.sqrt(target_kl / max(estimated_size, self._largest_recent_size))
+        rate = math.sqrt(target_kl / max(estimated_size * self._estimate_error, self._largest_recent_size))
         for _ in range(MOST_TRIES):
             step = rate * direction
             changes = by_parameter(self.policy, step)
-            kl = divergence(self.learner.agent, batch, changes)
+            kl = divergence(self.learner.agent, batch, changes, known=gradient.distributions)
             size = kl + damping / 2 * step.dot(step).item()
             if size <= KL_TOLERANCE * target_kl:
                 self._largest_recent_size = max(self._largest_recent_size, size / rate**2)
+                self._estimate_error = max(1.0, size / rate**2 / estimated_size)
                 for parameter, change in changes.items():
                     parameter.data += change
                 return kl

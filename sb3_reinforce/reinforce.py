@@ -68,7 +68,7 @@ class REINFORCE(EpisodicAlgorithm):
     algorithm_name: ClassVar[str] = "REINFORCE"
     #: By default a batch has this many steps over all envs, or ``batch_growth`` times the root of the steps so far.
     first_batch_steps: ClassVar[int] = 200
-    batch_growth: ClassVar[float] = 3.0
+    batch_growth: ClassVar[float] = 2.0
 
     def __init__(
         self,
@@ -194,7 +194,9 @@ class REINFORCE(EpisodicAlgorithm):
     def _gradient(self, batch: Batch, steps: np.ndarray, weights: np.ndarray, n_episodes: float) -> Gradient:
         """Leave these steps' share of -g in the parameters' ``grad``."""
         # The default bonus is in units of the advantages' scale, so it is 0 where there is none.
-        default_ent_coef = self.learner.pace.ent_coef(self.action_space) if self.normalize_advantage else 0.0
+        default_ent_coef = (
+            self.learner.pace.ent_coef(self.action_space, self._share_of_run_left) if self.normalize_advantage else 0.0
+        )
         ent_coef = self._scheduled("ent_coef", default_ent_coef)
         gradient = backpropagate(self.learner.agent, batch, steps, weights, n_episodes, ent_coef)
         if self.normalize_advantage:

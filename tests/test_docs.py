@@ -32,7 +32,7 @@ def test_links_lead_to_files(page):
 
 
 def test_every_argument_is_documented(algorithm):
-    text = (ROOT / "docs" / "algorithm.md").read_text("utf-8")
+    text = (ROOT / "docs" / "arguments.md").read_text("utf-8")
     names = inspect.signature(algorithm).parameters.keys() - {"policy", "env", "_init_setup_model"}
     assert [name for name in names if f"`{name}`" not in text] == []
 
@@ -56,3 +56,10 @@ def test_a_baseline_lowers_the_variance(monkeypatch, tmp_path, capsys):
     )
     assert total > to_go > max(with_baselines)
     assert Path("output/why_baselines/why_baselines.png").is_file()
+
+
+def test_the_routing_examples_train_and_give_a_plan(monkeypatch, tmp_path, capsys):
+    run_example("tours.py", "--cities 6 --steps 1", monkeypatch, tmp_path)
+    run_example("knapsack.py", "--steps 1", monkeypatch, tmp_path)
+    assert re.fullmatch(r"A tour of length [\d.]+ is in tour.png\nItems \[.+\] are worth [\d.]+\n", capsys.readouterr().out)
+    assert Path("tour.png").is_file()

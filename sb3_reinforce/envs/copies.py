@@ -84,7 +84,7 @@ def log_episodes(env: VecEnv, infos: list[dict[str, Any]]) -> None:
     """Give the first monitor of each kind in ``env`` the episodes that its copies saw."""
     episodes = [info["episode"] for info in infos if "t" in info.get("episode", ())]
     for kind in (Monitor, VecMonitor, VectorEnvAdapter):
-        monitor = next((part for part in all_parts(env) if isinstance(part, kind)), None)
+        monitor: Any = next((part for part in all_parts(env) if isinstance(part, kind)), None)
         for episode in episodes if monitor else ():
             if writer := monitor.results_writer:
                 writer.write_row({key: episode[key] for key in writer.logger.fieldnames if key in episode})

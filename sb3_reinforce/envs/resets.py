@@ -25,7 +25,8 @@ class ResetCounter:
 
     def __init__(self, env: VecEnv) -> None:
         self._resets: list[_Counted] = []
-        for target in [layers(env)[-1], *(single.unwrapped for single in single_envs(env))]:
+        targets: list[Any] = [layers(env)[-1], *(single.unwrapped for single in single_envs(env))]
+        for target in targets:
             if not isinstance(target.reset, _Counted):
                 target.reset = _Counted(target.reset)
             self._resets.append(target.reset)

@@ -110,15 +110,18 @@ class Batch:
 
 def merged(batches: list[Batch]) -> Batch:
     """The episodes of these batches, one batch after another. Their groups keep their numbers."""
-    rows, final_observations, n_steps, n_episodes = [], {}, 0, 0
+    final_observations: dict[int, Observations] = {}
+    rows, n_steps, n_episodes = [], 0, 0
     for batch in batches:
         rows.append(n_steps + batch.rows)
         final_observations |= {n_episodes + episode: last for episode, last in batch.final_observations.items()}
         n_steps += len(batch)
         n_episodes += len(batch.lengths)
-    columns = ("actions", "rewards", "lengths", "ends", "earlier_steps", "is_certain", "groups")
+    columns: dict[str, Any] = {}
+    for name in ("actions", "rewards", "lengths", "ends", "earlier_steps", "is_certain", "groups"):
+        columns[name] = np.concatenate([getattr(batch, name) for batch in batches])
     return Batch(
-        **{name: np.concatenate([getattr(batch, name) for batch in batches]) for name in columns},
+        **columns,
         rows=np.concatenate(rows),
         recorded_observations=concatenated([batch.recorded_observations for batch in batches]),
         final_observations=final_observations,

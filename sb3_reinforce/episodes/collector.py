@@ -23,12 +23,13 @@ OnStep: TypeAlias = Callable[[dict[str, Any]], None]
 class Actor(Protocol):
     """A fixed policy, ready to play."""
 
-    def choose(self, observations: Observations) -> np.ndarray: ...
-
     #: Gives the chosen actions as the env takes them.
     to_env: Callable[[np.ndarray], np.ndarray]
-    #: Is told which envs start an episode, so that it can forget their past.
-    restart: Callable[[Any], None]
+
+    def choose(self, observations: Observations) -> np.ndarray: ...
+
+    def restart(self, env_indices: Any) -> None:
+        """These envs start an episode, so their past is to be forgotten."""
 
 
 class Collector:
@@ -95,7 +96,7 @@ class Collector:
 
     def _play_counted_episodes(self, actor: Actor, on_step: OnStep | None) -> None:
         roster, recorder, capacity = self._roster, self._recorder, self._plan.capacity
-        next_check = self._step + 1
+        next_check: float = self._step + 1
         while roster.started_at:
             observations = self._read(self._observations)
             actions = actor.choose(observations)

@@ -99,6 +99,8 @@ class Workers:
 
 def _new_pool() -> Executor:
     """Workers never touch a GPU, so on Linux a fork is safe, and it skips seconds of imports. A user's choice comes first."""
+    if multiprocessing.parent_process():  # as in a job of ``compare``: loky refuses to fork inside one of its workers
+        return new_pool("spawn")
     return new_pool(multiprocessing.get_start_method(allow_none=True) or ("fork" if sys.platform == "linux" else "spawn"))
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch as th
+from torch.distributions import Distribution
 from torch.nn.utils import parameters_to_vector
 
 from sb3_reinforce.envs.spaces import require_finite
@@ -21,6 +22,8 @@ class Gradient(NamedTuple):
     loss: float
     summed_entropy: float
     ent_coef: float
+    #: For each chunk, if they were small enough to keep.
+    distributions: list[list[Distribution]] | None
 
     def multiply_by(self, factor: float) -> None:
         if factor != 1:
@@ -46,14 +49,17 @@ def backpropagate(
     for parameter in parameters:
         parameter.grad = None
     total_loss = total_entropy = 0.0
+    distributions: list[list[Distribution]] | None = [] if agent.can_keep_distributions(len(steps)) else None
     for chunk in agent.chunks(batch, steps):
         scores = agent.score(batch, chunk)
         loss = policy_loss(scores.log_probs, agent.tensor(weights[chunk]), n_episodes)
         entropy = scores.entropies.sum()
         (loss - ent_coef / n_episodes * entropy if ent_coef else loss).backward()
+        if distributions is not None:
+            distributions.append(scores.distributions)
         total_loss += loss.item()
         total_entropy += entropy.item()
     tensors = [parameter.grad for parameter in parameters if parameter.grad is not None]
     vector = parameters_to_vector(tensor.contiguous() for tensor in tensors).cpu().numpy().astype(np.float64)
     require_finite(vector, "the gradient")
-    return Gradient(tensors, float(np.linalg.norm(vector)), total_loss, total_entropy, ent_coef)
+    return Gradient(tensors, float(np.linalg.norm(vector)), total_loss, total_entropy, ent_coef, distributions)

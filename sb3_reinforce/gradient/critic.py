@@ -36,7 +36,7 @@ class Critic(BuiltInBaseline):
     """b = V(s) times the share of it that the time limit leaves, read before the critic is fitted to the batch.
 
     V is in the rewards' own units, and the fit is the same at any scale and offset: the output layer starts at 0, its
-    learning rate is multiplied by the spread of the returns, and its bias jumps when the errors are all alike.
+    learning rate is multiplied by the spread of the returns, and its bias is set directly.
     """
 
     learning_rate = 0.0
@@ -109,14 +109,16 @@ class Critic(BuiltInBaseline):
         return {name: float(figure) for name, figure in figures.items()}
 
     def _after_jump(self, errors: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """If an offset is nine tenths of the squared error, add it to the bias: small steps would never get there."""
+        """Move the bias by the errors' common part, as far as that explains them: small steps would lag, or never arrive."""
         offset = _common_part(errors, shares)
-        rest = errors - offset * shares
         biases = [parameter for parameter in self._output if parameter.ndim == 1]
-        if not biases or rest.dot(rest) > 0.1 * errors.dot(errors):
+        if not biases or offset == 0:
             return errors
-        biases[0].data += offset
-        return rest
+        explained = offset**2 * shares.dot(shares) / errors.dot(errors)
+        if explained < 0.9 and abs(offset) > self.scale.largest():  # a freak's trace, not an offset
+            return errors
+        biases[0].data += explained * offset
+        return errors - explained * offset * shares
 
     def _fit(self, function: ValueFunction, returns: np.ndarray, shares: np.ndarray, steps: np.ndarray) -> None:
         scale = self.scale.usual()

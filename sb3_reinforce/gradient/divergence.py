@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch as th
-from torch.distributions import kl_divergence
+from torch.distributions import Distribution, kl_divergence
 
 from sb3_reinforce.episodes.batch import Batch
 from sb3_reinforce.gradient.vectors import ByParameter
@@ -10,17 +10,24 @@ from sb3_reinforce.policies.agent import Agent
 
 
 @th.no_grad()
-def divergence(agent: Agent, batch: Batch, changes: ByParameter, steps: np.ndarray | None = None) -> float:
+def divergence(
+    agent: Agent,
+    batch: Batch,
+    changes: ByParameter,
+    steps: np.ndarray | None = None,
+    known: list[list[Distribution]] | None = None,
+) -> float:
     """KL(the policy || the policy after these changes), as a mean over these steps of a batch.
 
-    Nothing is kept from one chunk to the next: small tensors between large freed ones stop memory from being reused.
-    ``functional_call`` would do in place of ``_assign`` only for ``forward``, which also runs the critic and samples.
+    ``functional_call`` could replace ``_assign`` only for ``forward``, which also runs the critic and samples.
+
+    :param known: the policy's distributions for each chunk, which spares working them out again
     """
     present = {parameter: parameter.clone() for parameter in changes}
     changed = {parameter: parameter + change for parameter, change in changes.items()}
     total, n_steps = 0.0, 0
-    for chunk in agent.chunks(batch, steps):
-        olds = agent.distributions(batch, chunk)
+    for index, chunk in enumerate(agent.chunks(batch, steps)):
+        olds = known[index] if known else agent.distributions(batch, chunk)
         try:
             _assign(changed)
             news = agent.distributions(batch, chunk)

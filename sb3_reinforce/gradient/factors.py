@@ -83,7 +83,8 @@ def _lstm_with_gates_in_view(lstm: Any, inputs: th.Tensor) -> tuple[th.Tensor, A
     """
     gate_sums = nn.functional.linear(inputs, lstm.weight_ih_l0, lstm.bias_ih_l0)
     size = 4 * lstm.hidden_size
-    twin = nn.LSTM(size, lstm.hidden_size, bias=False, device="meta").to_empty(device=inputs.device).requires_grad_(False)
+    twin: Any = nn.LSTM(size, lstm.hidden_size, bias=False, device="meta")  # so that it draws no random weights
+    twin.to_empty(device=inputs.device).requires_grad_(False)
     nn.init.eye_(twin.weight_ih_l0)
     twin.weight_hh_l0.copy_(lstm.weight_hh_l0.data)
     return gate_sums, twin(gate_sums + lstm.bias_hh_l0)

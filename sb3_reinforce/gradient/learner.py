@@ -17,15 +17,15 @@ from sb3_reinforce.gradient.scales import RewardLevel
 from sb3_reinforce.gradient.weigher import Weigher
 from sb3_reinforce.policies.catalogue import agent_of
 from sb3_reinforce.policies.statistics import History, follow
-from sb3_reinforce.support.resources import is_small, torch_threads
+from sb3_reinforce.support.resources import torch_threads
 from sb3_reinforce.support.torch_private import unchecked_distributions
 
 BASELINES: dict[str | None, Any] = {
-    None: BuiltInBaseline,
-    "mean": MeanBaseline,
-    "leave_one_out": LeaveOneOutBaseline,
-    "greedy": GreedyBaseline,
     "value": Critic,
+    "leave_one_out": LeaveOneOutBaseline,
+    "mean": MeanBaseline,
+    None: BuiltInBaseline,
+    "greedy": GreedyBaseline,
 }
 
 
@@ -40,7 +40,6 @@ class Learner:
     def __init__(self, policy: ActorCriticPolicy, baseline: Baseline | str | None, is_new: bool) -> None:
         self.agent = agent_of(policy)
         self.weigher, self.reward_level, self.pace = Weigher(), RewardLevel(), Pace()
-        self._is_small = is_small(policy)
         self._histories: dict[str, History] = {}
         self._choice: object = object()
         self.use_baseline(baseline)
@@ -72,7 +71,7 @@ class Learner:
         self._notice_other_weights()
         self._before = [(tensor, tensor.data.clone()) for tensor in (*policy.parameters(), *policy.buffers())]
         try:
-            with torch_threads(1 if self._is_small else th.get_num_threads()), unchecked_distributions():
+            with torch_threads(1 if self.agent.is_small else th.get_num_threads()), unchecked_distributions():
                 yield
         except BaseException:
             for tensor, values in self._before:
@@ -85,7 +84,7 @@ class Learner:
         """Called inside ``updating``, after the policy's step. It returns figures to log."""
         has_moved = any(not th.equal(tensor, values) for tensor, values in self._before)
         figures = self.baseline.update(batch) or {}
-        self.pace.note_update(len(batch), entropy, self.agent.policy.action_space)
+        self.pace.note_update(batch, entropy, self.agent.policy.action_space)
         if has_moved:  # without a step, nothing may change the actions
             for name, feed in self.agent.feeds(batch).items():
                 follow(feed, self._histories.setdefault(name, History()), self._weights_began_here)

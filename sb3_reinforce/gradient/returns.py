@@ -25,7 +25,7 @@ def leave_one_out(returns: np.ndarray, lengths: np.ndarray, is_certain: np.ndarr
     before it, so it would carry their actions into their own baseline: it serves only the uncertain ones after it.
     """
     episodes = np.split(returns, np.cumsum(lengths)[:-1])
-    certain, uncertain = np.flatnonzero(is_certain), np.flatnonzero(~is_certain)
+    certain, uncertain = np.flatnonzero(is_certain).tolist(), np.flatnonzero(~is_certain).tolist()
     sums, means = np.zeros(lengths.max()), {}
     for n in certain:
         sums[: lengths[n]] += episodes[n]

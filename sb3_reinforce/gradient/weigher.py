@@ -22,7 +22,8 @@ class Weigher:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Weigher":
-        return cls(**{name: Scale(**value) if isinstance(value, dict) else value for name, value in state.items()})
+        advantages, gradients = Scale(**state["advantages"]), Scale(**state.get("gradients", {}))
+        return cls(advantages, gradients, state.get("episodes_per_step", 0.0))
 
     def advantage_scale(self, advantages: np.ndarray) -> float:
         """The root mean square of the advantages."""

@@ -82,9 +82,11 @@ class TorchActor:
         self.policy: Any = policy
         self.deterministic, self.sde_sample_freq = deterministic, sde_sample_freq
         self.to_env, self.memory = action_writer(policy), Memory()
-        self.restart = self.memory.restart
         self._device, self._skips_critic, self._n_steps = policy.device, skips_critic(policy), 0
         self._generator = generator
+
+    def restart(self, env_indices: Any) -> None:
+        self.memory.restart(env_indices)
 
     def choose(self, observations: Observations) -> np.ndarray:
         if hasattr(self.policy, "allowed"):
@@ -137,9 +139,11 @@ class NumpyActor:
     ) -> None:
         self.policy, self.network, self.deterministic, self.steps_ahead = policy, network, deterministic, steps_ahead
         self.to_env, self.memory = action_writer(policy), Memory()
-        self.restart = self.memory.restart
         self._kind, self._generator = type(policy.action_dist), generator
         self._noise: Iterator[np.ndarray] = iter(())
+
+    def restart(self, env_indices: Any) -> None:
+        self.memory.restart(env_indices)
 
     def choose(self, observations: Observations) -> np.ndarray:
         outputs = self.network(observations, self.memory)

@@ -14,17 +14,19 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 from torch.distributions import Distribution
 
+from sb3_reinforce.envs.masks import choice_sizes
 from sb3_reinforce.envs.spaces import concatenated, joined, parts
 from sb3_reinforce.episodes.batch import Batch
 from sb3_reinforce.episodes.collector import Actor
 from sb3_reinforce.policies.acting import TorchActor, as_tensors, numpy_actor, skips_critic
 from sb3_reinforce.policies.statistics import Feed, Reader
+from sb3_reinforce.support.resources import is_small
 
 #: V at some steps of a batch, shape ``(steps,)``.
 ValueFunction: TypeAlias = Callable[[np.ndarray], th.Tensor]
 
-# The most numbers to keep as the critic's inputs while it is fitted.
-MOST_KEPT_FEATURES = 2**25
+# The most numbers to keep from one pass over a batch for the next.
+MOST_KEPT_NUMBERS = 2**24
 
 
 class Scores(NamedTuple):
@@ -44,6 +46,7 @@ class Agent:
         n_inputs = sum(get_flattened_obs_dim(part) for part in parts(policy.observation_space).values())
         #: The most steps to put through the network at once, so that its activations take a fixed amount of memory.
         self.chunk_size = int(np.clip(2**21 // n_inputs, 16, 2048))
+        self.is_small = is_small(policy)
         self._any_parameter = next(policy.parameters())
 
     @property
@@ -77,6 +80,11 @@ class Agent:
     def sample_of(self, batch: Batch, n_steps: int) -> np.ndarray:
         """About this many random steps, which ``chunks`` takes."""
         return th.randperm(len(batch))[:n_steps].numpy()
+
+    def can_keep_distributions(self, n_steps: int) -> bool:
+        """Not for images either: small tensors between large freed ones stop memory from being reused."""
+        n_outputs = sum(choice_sizes(self.policy.action_space)) or get_action_dim(self.policy.action_space)
+        return self.is_small and n_steps * n_outputs < MOST_KEPT_NUMBERS
 
     def score(self, batch: Batch, chunk: np.ndarray) -> Scores:
         actions = th.as_tensor(batch.actions[chunk], device=self.device)
@@ -137,7 +145,7 @@ class Agent:
         """Whether fitting the critic leaves its inputs as they are, and they are small enough to keep."""
         policy = self.policy
         return (
-            self._skips_critic() and policy.share_features_extractor and len(batch) * policy.features_dim < MOST_KEPT_FEATURES
+            self._skips_critic() and policy.share_features_extractor and len(batch) * policy.features_dim < MOST_KEPT_NUMBERS
         )
 
     def _critic_inputs(self, inputs: Any) -> th.Tensor:

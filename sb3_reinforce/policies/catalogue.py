@@ -36,8 +36,9 @@ STAND_INS = {
     "sb3_contrib.common.recurrent.policies.RecurrentActorCriticCnnPolicy": CnnLstmPolicy,
     "sb3_contrib.common.recurrent.policies.RecurrentMultiInputActorCriticPolicy": MultiInputLstmPolicy,
 }
-# Each batch comes from a new policy, and momentum from the old ones overshoots. Fused, a step takes a third of the time.
-ADAM_KWARGS = {"betas": (0.0, 0.999), "eps": 1e-5, "fused": True}
+# Each batch comes from a new policy, so Adam looks back only a little. With its usual second beta, one failure after a
+# calm spell would move each weight by up to 30 rates. Fused, a step takes a third of the time.
+ADAM_KWARGS = {"betas": (0.5, 0.95), "eps": 1e-5, "fused": True}
 
 
 def policy_class_of(policy: Any) -> type[ActorCriticPolicy]:
@@ -72,7 +73,7 @@ def build_policy(
     masked = use_masks and has_mask(observation_space, action_space)
     if masked:
         _check_can_mask(policy_class, observation_space, action_space)
-    arguments = policy_kwargs | {"use_sde": use_sde}
+    arguments: dict[str, Any] = policy_kwargs | {"use_sde": use_sde}
     if issubclass(policy_class, MlpPolicy) and "optimizer_class" not in arguments:
         arguments.setdefault("optimizer_kwargs", dict(ADAM_KWARGS))
     try:

@@ -8,8 +8,9 @@ from gymnasium import spaces
 from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, BasePolicy, MultiInputActorCriticPolicy
 from stable_baselines3.common.preprocessing import preprocess_obs
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from torch import nn
 
 from sb3_reinforce.envs.masks import MASK, OBSERVATION, choice_sizes, is_only_masked, mask_checker
 from sb3_reinforce.envs.spaces import joined, parts
@@ -20,6 +21,11 @@ from sb3_reinforce.policies.numpy_layers import features, head
 from sb3_reinforce.policies.prediction import predict
 from sb3_reinforce.policies.standardizer import Standardizer, box_shapes, fill_in_missing_buffers
 from sb3_reinforce.support.torch_private import unchecked_distributions
+
+# A continuous action's first std, as a share of half its range.
+FIRST_STD = 0.5
+# The spread of a unit of the first layer, on standardised observations.
+FIRST_LAYER_STD = 0.28
 
 
 class _Preprocessing(BasePolicy):
@@ -42,7 +48,7 @@ class _Preprocessing(BasePolicy):
         statistics = {} if self.standardizer is None else self.standardizer.by_key
         pieces = {}
         for own_key, key in self.extractor_keys().items():
-            piece = parts(obs)[key]
+            piece: Any = parts(obs)[key]
             if key in statistics:
                 piece = statistics[key](piece)
             piece = preprocess_obs(piece, parts(self.extractor_space)[own_key], self.normalize_images)
@@ -72,8 +78,9 @@ class MlpPolicy(ActorCriticPolicy, _Preprocessing):  # type: ignore[misc]
         super().__init__(observation_space, action_space, lr_schedule, *args, **kwargs)
         self.standardizer, self.is_masked = None, False
         self.bounds = None if self.squash_output else Bounds.of(action_space)
-        if self.bounds is not None and not self.use_sde and "log_std_init" not in kwargs:
-            self.log_std.data += self.bounds.half_range.log()
+        if isinstance(action_space, spaces.Box) and not self.use_sde and "log_std_init" not in kwargs:
+            half_range = 1.0 if self.bounds is None else self.bounds.half_range
+            self.log_std.data += th.as_tensor(FIRST_STD * half_range).log()
         self.switch_on(_standardized, _masked)
         self.register_load_state_dict_pre_hook(fill_in_missing_buffers)
 
@@ -86,6 +93,16 @@ class MlpPolicy(ActorCriticPolicy, _Preprocessing):  # type: ignore[misc]
         self.is_masked = masked
         if standardized:
             self.standardizer = Standardizer(self._standardized_shapes())
+            if self.ortho_init and isinstance(self.action_space, spaces.Box):
+                self._start_nearly_linear()
+
+    def _start_nearly_linear(self) -> None:
+        """SB3's first weights saturate tanh once a robot's states spread, and sooner the more inputs there are."""
+        hidden = getattr(self.mlp_extractor, "policy_net", ()) if type(self.features_extractor) is FlattenExtractor else ()
+        layers = [layer for layer in hidden if isinstance(layer, nn.Linear)]
+        for index, layer in enumerate(layers):
+            length_of_rows = layer.weight.data.square().sum(dim=1).mean().sqrt()
+            layer.weight.data *= (1.0 if index else FIRST_LAYER_STD) / length_of_rows
 
     def _standardized_shapes(self) -> dict[Any, tuple[int, ...]]:
         keys = set(self.extractor_keys().values()) - ({MASK} if self.is_masked else set())

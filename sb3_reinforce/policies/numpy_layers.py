@@ -127,6 +127,7 @@ def features(policy: Any) -> Layer:
     """The standardizer, SB3's preprocessing and an extractor that only flattens."""
     modules = children(policy)
     extractor = modules["pi_features_extractor"]
+    flatteners: dict[Any, Any]
     if type(extractor) is CombinedExtractor:
         flatteners = children(children(plain(extractor, CombinedExtractor))["extractors"])
     else:

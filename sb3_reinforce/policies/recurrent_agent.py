@@ -72,7 +72,7 @@ class RecurrentAgent(Agent):
         if not len(later):
             return None
         observations, columns = parts(batch.recorded_observations), []
-        for part in map(observations.get, self.policy.changing_keys):
+        for part in (observations[name] for name in self.policy.changing_keys):
             changes = np.subtract(part[batch.rows[later]], part[batch.rows[later - 1]], dtype=np.float64)
             columns.append(changes.reshape(len(later), -1))
         return Feed(self.policy.standardizer.by_key[CHANGES], np.concatenate(columns, axis=1), self._readers(CHANGES))

@@ -48,7 +48,7 @@ class SetNetwork(nn.Module):
             return x.relu() * present if has_gaps else x.relu()
 
         def pooled(h: th.Tensor) -> th.Tensor:
-            return th.cat([h.sum(dim=1) * share, h.max(dim=1).values], dim=1)
+            return th.cat([h.sum(dim=1) * share, h.amax(dim=1)], dim=1)
 
         h = activated(self.embed(items) + self.context(th.cat([context, share], dim=1))[:, None])
         for own, shared in zip(self.own, self.shared, strict=True):

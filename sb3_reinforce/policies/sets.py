@@ -109,7 +109,7 @@ class SetPolicy(MlpPolicy):
 
     def shapes_for(self, observation: Any) -> dict[Any, tuple[int, ...]]:
         shapes = super().shapes_for(observation)
-        if isinstance(observation, dict) and np.ndim(observation.get(ITEMS)) >= 2:
+        if isinstance(observation, dict) and np.ndim(observation.get(ITEMS, ())) >= 2:
             n_items = np.shape(observation[ITEMS])[-2]
             shapes |= {key: (n_items, *shapes[key][1:]) for key in PER_ITEM if key in shapes}
         return shapes

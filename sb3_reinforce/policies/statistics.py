@@ -5,7 +5,6 @@ they move, the layers that read the observation are moved back by as much. Two k
 those of the first batches, while the weights are still random, and one so large that the old weights would saturate.
 """
 
-import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ import torch as th
 from sb3_reinforce.policies.standardizer import LIMIT, Statistics
 
 WINDOW = 7
-FIRST_BATCHES = int(os.environ.get("WARM", 8))
+FIRST_BATCHES = 20
 # A feature that moves or spreads by this many times its widest scale so far has become another feature.
 GROSS_CHANGE = 20.0
 # What is left of a scale after a calm batch. A solved task is calm, but its policy must still cope with a stumble.
@@ -97,8 +96,9 @@ def _measure(feed: Feed, history: History) -> tuple[np.ndarray, np.ndarray]:
     if feed.readers is None:  # to a user's network, whole numbers may be ids
         is_whole = (feed.rows % 1 == 0).all(axis=0)
         mean, spread = np.where(is_whole, 0.0, mean), np.where(is_whole, 0.0, spread)
-    history.means = [*history.means[1 - WINDOW :], mean]
-    history.spreads = [*history.spreads[1 - WINDOW :], spread]
+    n_kept = FIRST_BATCHES if history.n_batches < FIRST_BATCHES else WINDOW - 1  # changes that take effect must be steady
+    history.means = [*history.means[-n_kept:], mean]
+    history.spreads = [*history.spreads[-n_kept:], spread]
     history.widest = np.asarray(history.widest)
     history.n_batches += 1
 

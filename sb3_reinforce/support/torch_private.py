@@ -24,7 +24,7 @@ def buffers(module: Any) -> dict[str, Any]:
     return module._buffers
 
 
-def is_plain(module: Any, kind: type) -> bool:
+def is_plain(module: Any, kind: Any) -> bool:
     """Whether the module is of exactly this class, with no hook and no replaced ``forward``."""
     if type(module) is not kind or "forward" in module.__dict__:
         return False

@@ -132,7 +132,7 @@ def test_ent_coef_adds_the_entropy_of_each_step():
     model = exact_model(
         gym.wrappers.TransformReward(AnySpaces(action_space=spaces.Box(-1, 1, (2,))), lambda _: 0), ent_coef=0.1, n_episodes=3
     )
-    np.testing.assert_allclose(model.learn(1).policy.log_std.detach(), [0.4, 0.4], rtol=1e-5)
+    np.testing.assert_allclose(model.learn(1).policy.log_std.detach(), np.log(0.5) + np.array([0.4, 0.4]), rtol=1e-5)
 
 
 @given(

@@ -99,7 +99,7 @@ def test_one_long_episode_pads_no_short_ones():
 
 
 def test_the_lstms_block_of_the_fisher_matrix():
-    """In one step, with a Gaussian action, the block is a Kronecker product but for sampling. Later steps must reach it too."""
+    """In one step, with a Gaussian action, the block is a Kronecker product but for sampling."""
     env = AnySpaces(spaces.Box(0.5, 0.5, (1,)), spaces.Box(-1, 1, (1,)), length=1)
     settings = {"normalize_observations": False, "policy_kwargs": {"lstm_hidden_size": 2, "net_arch": []}, "seed": 0}
     model = NaturalREINFORCE("MlpLstmPolicy", env, n_episodes=3000, **settings).learn(1)

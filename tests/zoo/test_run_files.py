@@ -88,7 +88,7 @@ def test_train_says_when_it_cuts_an_evaluation(cli, monkeypatch):
     assert np.load("logs/a2c/Walk-v0_1/evaluations.npz")["results"].tolist() == [[30] * 5]
 
 
-@pytest.mark.parametrize("algo", ["ppo_mask"])
+@pytest.mark.parametrize("algo", ["ppo_mask", "reinforce"])
 @pytest.mark.parametrize("in_observation", [False, True])
 def test_a_masked_model_is_always_given_its_masks(cli, algo, in_observation):
     env = f"--env Masked-v0 --gym-packages command_envs --env-kwargs in_observation:{in_observation}"
