@@ -22,6 +22,7 @@ import gymnasium as gym
 import numpy as np
 from common import FIRST_SEED, greedy_return, print_machine, print_table, seeds
 from gymnasium import spaces
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -67,7 +68,8 @@ def rate(algorithm: Any, policy: str, make_env: Callable[[], Any], steps: int, a
 
 def learn_rows() -> Iterator[list[str]]:
     default_ppo = {"CartPole-v1": ("MlpPolicy", lambda: "CartPole-v1", 4096, {})}
-    for peer, cases in ((PPO, default_ppo), (A2C, LEARN_CASES)):
+    with_memory = {"`MlpLstmPolicy` (CartPole-v1)": ("MlpLstmPolicy", lambda: "CartPole-v1", 1024, {})}
+    for peer, cases in ((PPO, default_ppo), (A2C, LEARN_CASES), (RecurrentPPO, with_memory)):
         for name, (policy, make_env, steps, arguments) in cases.items():
             ours = (partial(rate, algorithm, policy, make_env, 8 * steps, arguments) for algorithm in CLASSES)
             theirs, *rates = side_by_side(partial(rate, peer, policy, make_env, steps, arguments), *ours)

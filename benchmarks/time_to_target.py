@@ -19,6 +19,9 @@ from sb3_reinforce.experiments.statistics import summarize
 from sb3_reinforce.zoo import register
 
 DEFAULTS = ["reinforce:defaults", "natural_reinforce:defaults"]
+LSTM_DEFAULTS = [f"{label},policy=MlpLstmPolicy" for label in DEFAULTS]
+STACKED = "frame_stack=4"
+ONE_HOT = "env_wrapper=gymnasium.wrappers.FlattenObservation"
 
 
 class Task(NamedTuple):
@@ -37,6 +40,25 @@ TASKS = {
     "acrobot": Task("Acrobot-v1", -100, 200_000, 2000, 5, ["ppo", *DEFAULTS, "reinforce"]),
     "pendulum": Task("Pendulum-v1", -200, 200_000, 2000, 5, ["ppo", "natural_reinforce"]),
     "lunar_lander": Task("LunarLander-v3", 200, 2_000_000, 20_000, 5, ["reinforce"]),
+    "cartpole_memory": Task(
+        "CartPoleNoVel-v1", 475, 100_000, 1000, 5, ["ppo_lstm", *LSTM_DEFAULTS, f"{DEFAULTS[0]},{STACKED}"]
+    ),
+    "pendulum_memory": Task(
+        "PendulumNoVel-v1",
+        -250,
+        200_000,
+        4000,
+        5,
+        ["ppo_lstm", "natural_reinforce", f"natural_reinforce:policy=MlpPolicy,{STACKED}"],
+    ),
+    "repeat_previous": Task(
+        "popgym-RepeatPreviousEasy-v0",
+        0.99,
+        200_000,
+        10_000,
+        5,
+        ["natural_reinforce", f"natural_reinforce:policy=MlpPolicy,{STACKED},{ONE_HOT}"],
+    ),
 }
 # The default batch beside a larger one, which leaves fewer steps unused.
 for n_envs in (8, 64, 256):
@@ -46,6 +68,8 @@ for n_envs in (8, 64, 256):
 
 def rows(task: Task) -> Iterator[list[str]]:
     env = task.env
+    if env.startswith("popgym"):
+        import popgym  # noqa: F401  (pip install popgym)
     protocol = Protocol(env, task.budget, task.budget // task.steps_between_evaluations, eval_episodes=20)
     contenders = [resolve(each, env) for each in task.labels]
     by_seed = [

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from sb3_reinforce import NaturalREINFORCE
 
-N_ENVS = 16
+N_ENVS = 32
 
 Observation = dict[str, np.ndarray]
 

@@ -34,6 +34,7 @@ InvertedDoublePendulum-v5:
   gamma: 0.98
   target_kl: lin_0.04
   damping: 0.1
+  momentum: 0
   policy_kwargs: "dict(log_std_init=-1)"
 
 Pendulum-v1:
@@ -44,6 +45,7 @@ Pendulum-v1:
   gamma: 0.93
   target_kl: 0.15
   damping: 0.03
+  momentum: 0
   vf_learning_rate: 0.01
   n_critic_updates: 5
   policy_kwargs: "dict(log_std_init=0.5, activation_fn=nn.ReLU)"
@@ -55,7 +57,10 @@ LunarLander-v3: &lander
   max_episode_steps: 350  # with no value added at the cut, hovering does not pay
   bootstrap_timeouts: false
   gamma: 0.995
+  target_kl: lin_0.02_from_0.8
   damping: 0.01
+  momentum: 0
+  ent_coef: 0
   vf_learning_rate: 0.002
   n_critic_updates: 4
   # A larger policy also lands, but seldom finds the 100 points for coming to rest.
@@ -71,6 +76,7 @@ Hopper-v5: &mujoco
   target_kl: lin_0.05
   damping: 0.03
   momentum: 0.5
+  ent_coef: 0
   vf_learning_rate: 0.001
   policy_kwargs: "dict(log_std_init=-0.5)"
 
@@ -96,3 +102,30 @@ HalfCheetah-v5:
   momentum: 0.6
   vf_learning_rate: 0.003
   policy_kwargs: "dict(log_std_init=-1.3, net_arch=[128, 128], activation_fn=nn.ReLU)"
+
+PendulumNoVel-v1:
+  policy: MlpLstmPolicy
+  n_timesteps: 100_000
+  n_envs: 8
+  n_steps: 200
+  gamma: 0.93
+  target_kl: 0.1
+  damping: 0.03
+  momentum: 0
+  vf_learning_rate: 0.01
+  n_critic_updates: 5
+  policy_kwargs: "dict(log_std_init=0.5, activation_fn=nn.ReLU)"
+
+CartPoleNoVel-v1:
+  policy: MlpLstmPolicy
+  n_timesteps: 50_000
+
+# Needs --gym-packages popgym. Each reward judges the action just taken, so a low gamma only removes noise.
+popgym-RepeatPreviousEasy-v0:
+  policy: MlpLstmPolicy
+  n_timesteps: 200_000
+  n_envs: 8
+  n_steps: 50
+  gamma: 0.3
+  target_kl: 0.08
+  damping: 0.003

@@ -55,3 +55,33 @@ LunarLander-v3:
   max_episode_steps: 400  # an untrained lander hovers or fidgets on the ground until step 1,000
   learning_rate: 0.003
   policy_kwargs: "dict(activation_fn=nn.ReLU)"
+
+FrozenLake-v1: &toy_text
+  policy: MlpPolicy
+  n_timesteps: 200_000
+
+FrozenLake8x8-v1:
+  <<: *toy_text
+  n_timesteps: 1_000_000
+
+# The env has no time limit, and an untrained walker takes thousands of steps.
+CliffWalking-v1:
+  <<: *toy_text
+  max_episode_steps: 200
+  bootstrap_timeouts: false
+
+Blackjack-v1:
+  <<: *toy_text
+  env_wrapper:
+    - gymnasium.wrappers.FlattenObservation
+  gamma: 1
+
+Taxi-v4:
+  <<: *toy_text
+  n_timesteps: 1_000_000
+  env_wrapper:
+    - sb3_reinforce.MaskInObservation
+
+CartPoleNoVel-v1:
+  policy: MlpLstmPolicy
+  n_timesteps: 50_000

@@ -21,8 +21,6 @@ from sb3_reinforce.reinforce import REINFORCE
 DEFAULT_TARGET_KL = 0.04
 KL_TOLERANCE = 1.5
 MOST_TRIES = 10
-# What each new episode leaves of the size of earlier directions.
-FADING = 0.95
 
 
 class NaturalREINFORCE(REINFORCE):
@@ -83,8 +81,6 @@ class NaturalREINFORCE(REINFORCE):
         self.damping = damping
         self.momentum = momentum
         self._last_direction = th.zeros(0)
-        self._largest_recent_size = 0.0
-        self._estimate_error = 1.0  # how many times the last direction's size exceeded what F's blocks foretold
         super().__init__(
             policy,
             env,
@@ -136,35 +132,25 @@ class NaturalREINFORCE(REINFORCE):
         if self.momentum and len(self._last_direction) == len(direction):
             direction += self.momentum * self._last_direction
         self._last_direction = direction
-        self._largest_recent_size *= FADING**n_episodes
-        return figures | {"kl": self._take_step(batch, gradient, direction, slope / 2, target_kl, damping)}
 
-    def _take_step(
-        self, batch: Batch, gradient: Gradient, direction: th.Tensor, estimated_size: float, target_kl: float, damping: float
-    ) -> float:
-        """Step along ``direction``, and return the KL of that step on the whole batch.
-
-        A size is a KL plus the damping's share. The rate gives ``target_kl`` to the largest direction of recent episodes:
-        if each batch were sized by itself, an episode that scores 1 would count as much as one that scores 2.
-        """
-        rate = math.sqrt(target_kl / max(estimated_size * self._estimate_error, self._largest_recent_size))
-        for _ in range(MOST_TRIES):
+        sizes, estimated_size = self.learner.step_sizes, slope / 2
+        rate = sizes.rate(target_kl, estimated_size, n_episodes)
+        for _ in range(MOST_TRIES):  # shrink the step until its measured size is within bounds
             step = rate * direction
             changes = by_parameter(self.policy, step)
             kl = divergence(self.learner.agent, batch, changes, known=gradient.distributions)
             size = kl + damping / 2 * step.dot(step).item()
             if size <= KL_TOLERANCE * target_kl:
-                self._largest_recent_size = max(self._largest_recent_size, size / rate**2)
-                self._estimate_error = max(1.0, size / rate**2 / estimated_size)
+                sizes.note(size / rate**2, estimated_size)
                 for parameter, change in changes.items():
                     parameter.data += change
-                return kl
+                return figures | {"kl": kl}
             rate *= max(0.2, math.sqrt(target_kl / size))
-        return 0.0
+        return figures
 
     def _forget_rewards(self) -> None:
         super()._forget_rewards()
-        self._last_direction, self._largest_recent_size = th.zeros(0), 0.0
+        self._last_direction = th.zeros(0)
 
     def _check_values(self) -> None:
         super()._check_values()

@@ -48,6 +48,7 @@ def training_state_of_format_1(attributes: dict[str, Any], baseline: dict[str, A
 
     attributes.pop("_mean_episode_counts", None)
     state: dict[str, Any] = {"weigher": {"advantages": as_scale(attributes.pop("_mean_square_advantage", None))}}
+    state["step_sizes"] = {"recent": attributes.pop("_largest_recent_size", 0.0)}
     if "critic_optimizer" in baseline:
         critic = {"optimizer": baseline["critic_optimizer"], "horizon": {}, "scale": as_scale(baseline["mean_square_return"])}
         state["baseline"] = {"value": critic}

@@ -88,8 +88,9 @@ def test_metrics_reach_tensorboard(algorithm, tmp_path):
 @pytest.mark.parametrize("n_envs", [1, 3])
 def test_the_same_seed_gives_the_same_weights_in_one_run_or_in_pieces(algorithm, n_envs):
     def fresh(seed):
-        return algorithm("MlpPolicy", make_vec_env("CartPole-v1", n_envs), n_steps=40, seed=seed)
+        return algorithm("MlpPolicy", make_vec_env("CartPole-v1", n_envs), n_steps=40, seed=seed, **steady)
 
+    steady = {step_size_name(algorithm): 0.01, "ent_coef": 0.01}  # the defaults wind down at the end of each call
     whole, pieces = fresh(5).learn(800), fresh(5)
     while pieces.num_timesteps < 800:
         pieces.learn(1, reset_num_timesteps=False)

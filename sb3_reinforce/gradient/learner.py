@@ -14,6 +14,7 @@ from sb3_reinforce.gradient.baselines import Baseline, BuiltInBaseline, GreedyBa
 from sb3_reinforce.gradient.critic import Critic
 from sb3_reinforce.gradient.pace import Pace
 from sb3_reinforce.gradient.scales import RewardLevel
+from sb3_reinforce.gradient.step_sizes import StepSizes
 from sb3_reinforce.gradient.weigher import Weigher
 from sb3_reinforce.policies.catalogue import agent_of
 from sb3_reinforce.policies.statistics import History, follow
@@ -40,6 +41,7 @@ class Learner:
     def __init__(self, policy: ActorCriticPolicy, baseline: Baseline | str | None, is_new: bool) -> None:
         self.agent = agent_of(policy)
         self.weigher, self.reward_level, self.pace = Weigher(), RewardLevel(), Pace()
+        self.step_sizes = StepSizes()
         self._histories: dict[str, History] = {}
         self._choice: object = object()
         self.use_baseline(baseline)
@@ -94,6 +96,7 @@ class Learner:
     def forget_rewards(self) -> None:
         """The rewards have changed so much that what was measured of them would mislead."""
         self.weigher = Weigher(episodes_per_step=self.weigher.episodes_per_step)
+        self.step_sizes = StepSizes()
         if isinstance(self.baseline, BuiltInBaseline):
             self.baseline.forget()
 
@@ -116,6 +119,7 @@ class Learner:
         is_built_in = isinstance(self.baseline, BuiltInBaseline) and isinstance(self._choice, str)
         return {
             "baseline": {self._choice: self.baseline.state_dict()} if is_built_in else {},  # type: ignore[attr-defined]
+            "step_sizes": asdict(self.step_sizes),
             "pace": asdict(self.pace),
             "weigher": asdict(self.weigher),
             "reward_level": asdict(self.reward_level),
@@ -128,6 +132,7 @@ class Learner:
         if isinstance(self.baseline, BuiltInBaseline) and self._choice in state.get("baseline", ()):
             self.baseline.load_state_dict(state["baseline"][self._choice])
         self.weigher = Weigher.from_state(state["weigher"])
+        self.step_sizes = StepSizes(**state.get("step_sizes", {}))
         self.pace = Pace(**state.get("pace", {}))
         self.reward_level = RewardLevel(**state.get("reward_level", {}))
         self._histories = {name: History(**fields) for name, fields in state.get("histories", {}).items()}

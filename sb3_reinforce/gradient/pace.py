@@ -1,8 +1,9 @@
 """The defaults that adapt: batch size, damping, step size and exploration.
 
 The gradient's signal fades as a policy improves, and its noise does not. So the batch grows with the root of the steps
-taken, the natural step gets longer and less damped as the batch grows, and the steps come to rest at the end of a run. Meanwhile an entropy bonus
-keeps the policy from settling early. All of it follows from earlier batches, so none of it turns the gradient.
+taken, the natural step gets longer and less damped as the batch grows, and the steps come to rest at the end of a run.
+Meanwhile an entropy bonus keeps the policy from settling early. All of it follows from earlier batches, so none of it
+turns the gradient.
 """
 
 import math

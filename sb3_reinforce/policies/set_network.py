@@ -9,9 +9,6 @@ from torch import nn
 
 from sb3_reinforce.policies.numpy_layers import layer, plain
 
-# No logit goes further from 0, so that no item's chance falls beyond recovery.
-LOGIT_BOUND = 10.0
-
 
 class SetNetwork(nn.Module):
     """h = relu(embed(item) + context), and then in each block h += relu(own(h) + shared(the mean and maximum of all h)).
@@ -53,7 +50,7 @@ class SetNetwork(nn.Module):
         h = activated(self.embed(items) + self.context(th.cat([context, share], dim=1))[:, None])
         for own, shared in zip(self.own, self.shared, strict=True):
             h = h + activated(own(h) + shared(pooled(h))[:, None])
-        logits = LOGIT_BOUND * th.tanh(self.action_net(h)[..., 0] / LOGIT_BOUND)
+        logits = self.action_net(h)[..., 0]
         with th.no_grad():
             return logits, th.cat([pooled(h), share, -share.log()], dim=1)
 
@@ -81,7 +78,7 @@ def numpy_set_network(network: Any) -> Callable[[np.ndarray, np.ndarray, np.ndar
             pooled = np.concatenate([h.sum(axis=0) * share, h.max(axis=0)], axis=1)
             h += activated(own(h.reshape(order.size, -1)), shared(pooled))
         logits = np.zeros(exists.shape, np.float32)
-        logits[sets, order] = LOGIT_BOUND * np.tanh(action_net(h.reshape(order.size, -1)) / LOGIT_BOUND).reshape(order.shape)
+        logits[sets, order] = action_net(h.reshape(order.size, -1)).reshape(order.shape)
         return logits
 
     return logits_of

@@ -18,6 +18,8 @@ from sb3_reinforce.policies.masking import NEVER
 from sb3_reinforce.policies.prediction import predict_by_actor
 from sb3_reinforce.policies.set_network import SetNetwork, numpy_set_network
 
+# No logit falls further behind the best, so that no item's chance sinks beyond recovery.
+LOGIT_BOUND = 10.0
 ITEMS, ITEM_MASK = "items", "item_mask"
 #: The parts of an observation that have an entry for each item.
 PER_ITEM = (ITEMS, ITEM_MASK, MASK)
@@ -72,7 +74,7 @@ class SetPolicy(MlpPolicy):
         exists = obs[ITEM_MASK] != 0 if ITEM_MASK in obs else th.ones_like(items[..., 0], dtype=th.bool)
         logits, summary = self.network(items, exists, context)
         allowed = exists & (obs[MASK] != 0) if self.is_masked else exists
-        return th.where(allowed, logits, NEVER), summary.detach()
+        return _bounded(logits, allowed, th), summary.detach()
 
     def get_distribution(self, obs: Any) -> Distribution:
         return self.action_dist.proba_distribution(self.logits_and_summary(obs)[0])
@@ -103,7 +105,7 @@ class SetPolicy(MlpPolicy):
             exists = observations[ITEM_MASK] != 0 if ITEM_MASK in observations else np.ones_like(allowed)
             items = standardize(items) if standardize else items.astype(np.float32)
             context = read_context(observations) if read_context else items[:, 0, :0]
-            return np.where(allowed, network(items, exists, context), NEVER)
+            return _bounded(network(items, exists, context), allowed, np)
 
         return logits
 
@@ -116,6 +118,12 @@ class SetPolicy(MlpPolicy):
 
     def predict(self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False) -> Any:
         return predict_by_actor(self, observation, state, episode_start, deterministic)
+
+
+def _bounded(logits: Any, allowed: Any, library: Any) -> Any:
+    """Measured from the best allowed item, since a level that all items share would drift into the bound unseen."""
+    best = library.amax(library.where(allowed, logits, NEVER), 1)[:, None]
+    return library.where(allowed, LOGIT_BOUND * library.tanh((logits - best) / LOGIT_BOUND), NEVER)
 
 
 def check_set_spaces(observation_space: Any, action_space: spaces.Space) -> None:

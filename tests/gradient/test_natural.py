@@ -17,7 +17,7 @@ from sb3_reinforce import NaturalREINFORCE
 from sb3_reinforce.gradient import factors, fisher
 from sb3_reinforce.gradient.returns import reward_to_go
 
-PLAIN = {"baseline": None, "normalize_observations": False, "gamma": 1.0, "n_steps": 24, "seed": 0}
+PLAIN = {"baseline": None, "normalize_observations": False, "gamma": 1.0, "ent_coef": 0, "n_steps": 24, "seed": 0}
 
 
 def flat(tensors):
