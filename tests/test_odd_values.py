@@ -93,7 +93,7 @@ def test_a_rare_loss_that_keeps_coming_is_avoided(algorithm):
             loss = 1000 * (self.np_random.random() < 0.01)
             return self.shown(0), action * (1.0 - loss), True, False, {}
 
-    model = algorithm("MlpPolicy", Gamble(), n_episodes=50, seed=0).learn(10_000)
+    model = algorithm("MlpPolicy", Gamble(), seed=0).learn(20_000)
     assert model.predict(np.zeros(2), deterministic=True)[0] == 0
 
 

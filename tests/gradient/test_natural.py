@@ -61,11 +61,11 @@ class Convolving(BaseFeaturesExtractor):
 
 
 @pytest.mark.parametrize("layer", ["linear", "convolution"])
-@pytest.mark.parametrize("action_space", [spaces.Discrete(3), spaces.Box(-9, 9, (1,))], ids=["categorical", "gaussian"])
+@pytest.mark.parametrize("action_space", [spaces.Discrete(3), spaces.Box(-1e7, 1e7, (1,))], ids=["categorical", "gaussian"])
 def test_the_step_is_the_inverse_fisher_matrix_times_the_gradient(action_space, layer):
     """With one trained layer, F is a Kronecker product, and only the sampling of its factors is left as an error."""
     env = AnySpaces(spaces.Box(np.float32([0, -3, 1]), np.float32([0.5, 3, 2])), action_space)
-    policy_kwargs = {"net_arch": [], "ortho_init": False, "log_std_init": 2.2}
+    policy_kwargs = {"net_arch": [], "ortho_init": False, "log_std_init": 0}
     if layer == "convolution":
         policy_kwargs["features_extractor_class"] = Convolving
     settings = PLAIN | {"n_steps": 2000, "policy_kwargs": policy_kwargs}
