@@ -7,11 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import is_image_space
 
 Observations: TypeAlias = np.ndarray | dict[str, np.ndarray]
 
 SUPPORTED_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 INDEXED_SPACES = (spaces.Discrete, spaces.MultiDiscrete)
+# The fewest pixels a side that SB3's CNN takes.
+SMALLEST_IMAGE = 36
 
 
 def check_spaces(observation_space: spaces.Space, action_space: spaces.Space) -> None:
@@ -42,9 +45,13 @@ def _remedy(space: spaces.Space) -> str:
     if _can_be_flattened(space):
         return "wrap the env in gymnasium.wrappers.FlattenObservation"
     remedy = "turn them into arrays of a fixed shape with gymnasium.wrappers.TransformObservation"
-    if usable := [key for key, part in parts(space).items() if _is_supported(part)]:
-        return f"keep the usable keys with gymnasium.wrappers.FilterObservation(env, {usable}), or {remedy}"
-    return remedy
+    usable = {key: part for key, part in parts(space).items() if _is_supported(part)}
+    if not usable:
+        return remedy
+    wrapped = f"FilterObservation(env, {list(usable)})"
+    if any(is_image_space(part) and sorted(part.shape or ())[1] < SMALLEST_IMAGE for part in usable.values()):
+        wrapped = f"FlattenObservation({wrapped})"
+    return f"keep the usable keys with gymnasium's {wrapped}, or {remedy}"
 
 
 def parts(whole: Any) -> dict[Any, Any]:

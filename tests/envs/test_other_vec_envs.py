@@ -99,6 +99,9 @@ def test_the_advice_for_other_observations_works():
     with pytest.raises(ValueError, match=r"FilterObservation\(env, \['grid'\]\)"):
         REINFORCE("MultiInputPolicy", AnySpaces(space))
     assert REINFORCE("MultiInputPolicy", gym.wrappers.FilterObservation(AnySpaces(space), ["grid"])).learn(1).batch
+    tiny_image = spaces.Dict(image=spaces.Box(0, 255, (7, 7, 3), np.uint8), mission=spaces.Text(5))
+    with pytest.raises(ValueError, match=r"FlattenObservation\(FilterObservation\(env, \['image'\]\)\)"):
+        REINFORCE("MultiInputPolicy", AnySpaces(tiny_image))
     with pytest.raises(ValueError, match="fixed shape") as caught:
         REINFORCE("MlpPolicy", AnySpaces(spaces.Graph(spaces.Box(0, 1, (2,)), None)))
     assert "Flatten" not in str(caught.value)
