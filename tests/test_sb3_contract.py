@@ -9,6 +9,7 @@ import zipfile
 from copy import deepcopy
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -227,3 +228,10 @@ def test_an_assigned_policys_critic_learns(algorithm):
 def test_a_callback_that_reads_the_rollout_buffer_is_told_of_the_batch(algorithm, read):
     with pytest.raises(AttributeError, match=r"model\.batch"):
         algorithm("MlpPolicy", "CartPole-v1").learn(1, Hook(lambda hook: read(hook).rewards))
+
+
+def test_a_trained_model_can_be_sent_to_another_process(algorithm):
+    model = algorithm("MlpPolicy", "CartPole-v1", seed=0).learn(1)
+    sent = cloudpickle.loads(cloudpickle.dumps(model))
+    np.testing.assert_array_equal(weights(sent), weights(model))
+    assert sent.learn(1, reset_num_timesteps=False).num_timesteps > model.num_timesteps

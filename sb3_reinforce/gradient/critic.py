@@ -1,7 +1,6 @@
 """The value baseline: the policy's critic, fitted by an optimizer of its own."""
 
 import math
-import weakref
 from dataclasses import asdict
 from typing import Any
 
@@ -52,7 +51,7 @@ class Critic(BuiltInBaseline):
         self._output = [parameter for layer in last_layers for parameter in layer.parameters() if parameter in own]
         hidden = [parameter for parameter in agent.policy.parameters() if parameter in own.difference(self._output)]
         self.optimizer = th.optim.Adam([{"params": hidden}, {"params": self._output}], fused=True)
-        self._readings: weakref.WeakKeyDictionary[Batch, tuple[ValueFunction, np.ndarray]] = weakref.WeakKeyDictionary()
+        self._reading: tuple[Batch, ValueFunction, np.ndarray] | None = None
 
     def forget(self) -> None:
         for parameter in self._output:
@@ -79,12 +78,12 @@ class Critic(BuiltInBaseline):
 
     def _read(self, batch: Batch) -> tuple[ValueFunction, np.ndarray]:
         """V as a function of steps, and at every step. The layers that it shares with the policy run once a batch."""
-        if batch not in self._readings:
+        if self._reading is None or self._reading[0] is not batch:
             function = self.agent.value_function(batch)
             with th.no_grad():
                 values = [function(steps).cpu().numpy() for steps in self.agent.split(np.arange(len(batch)))]
-            self._readings[batch] = function, np.concatenate(values).astype(np.float64)
-        return self._readings[batch]
+            self._reading = batch, function, np.concatenate(values).astype(np.float64)
+        return self._reading[1:]
 
     def _shares_left(self, batch: Batch) -> np.ndarray:
         return self.horizon.shares_left(batch.times + batch.for_each_step(batch.earlier_steps), self.gamma)
@@ -92,7 +91,7 @@ class Critic(BuiltInBaseline):
     def update(self, batch: Batch) -> dict[str, float]:
         returns, expected = batch.rewards_to_go, self.step_values(batch)
         function, values = self._read(batch)
-        del self._readings[batch]
+        self._reading = None
         limits = [end for end in (End.TIME_LIMIT, End.CUT) if end not in self.bootstrapped]
         self.horizon.update(batch, np.isin(batch.ends, limits))
         if self.learning_rate > 0 and self.n_passes > 0:
