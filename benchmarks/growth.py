@@ -37,6 +37,10 @@ CASES: dict[str, Case] = {
         ),
         1,
     ),
+    "`MlpLstmPolicy`, 4 episodes of 1,000 steps": lambda cls, factor: (
+        cls("MlpLstmPolicy", Synthetic(lengths=[1000 * factor]), n_episodes=4),
+        1,
+    ),
     "Batch of 1,000 images (28 MB)": lambda cls, factor: (cls("CnnPolicy", Synthetic(IMAGE), n_steps=1000 * factor), 1),
 }
 

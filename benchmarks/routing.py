@@ -195,11 +195,10 @@ def maskable_ppo(task: Task, seed: int, clock: Clock) -> tuple[BaseAlgorithm, Gr
     return model, lambda batch: model.predict(envs.flat(batch), deterministic=True, action_masks=batch["action_mask"])[0]
 
 
-def ours(task: Task, seed: int, clock: Clock) -> tuple[BaseAlgorithm, Greedy]:
+def ours(algorithm: type[REINFORCE], task: Task, seed: int, clock: Clock) -> tuple[BaseAlgorithm, Greedy]:
     """The examples' settings, and for Taxi the defaults."""
-    model: REINFORCE
     if task.name == "taxi":
-        model = REINFORCE("MlpPolicy", task.plain_env(), seed=seed)
+        model = algorithm("MlpPolicy", task.plain_env(), seed=seed)
     else:
         example = knapsack if task.name == "knapsack" else tours
         model = example.build_model(task.training_envs(example.N_ENVS), seed)
@@ -207,8 +206,12 @@ def ours(task: Task, seed: int, clock: Clock) -> tuple[BaseAlgorithm, Greedy]:
     return model, lambda batch: model.predict(batch, deterministic=True)[0]
 
 
-# Each builds an untrained model with its envs, and gives it with its greedy policy.
-ALGOS: dict[str, Callable[[Task, int, Clock], tuple[BaseAlgorithm, Greedy]]] = {"ppo_mask": maskable_ppo, "ours": ours}
+# Each builds an untrained model with its envs, and gives it with its greedy policy. ``reinforce`` runs only on Taxi.
+ALGOS: dict[str, Callable[[Task, int, Clock], tuple[BaseAlgorithm, Greedy]]] = {
+    "ppo_mask": maskable_ppo,
+    "natural_reinforce": partial(ours, NaturalREINFORCE),
+    "reinforce": partial(ours, REINFORCE),
+}
 
 
 def gap_of_best(model: Any, problem: str, k: int, folder: Path) -> float:
@@ -218,13 +221,13 @@ def gap_of_best(model: Any, problem: str, k: int, folder: Path) -> float:
 
 
 def run(task: Task, algo: str, seed: int, score: Callable[[Greedy], float], folder: Path) -> pd.DataFrame:
-    counts_steps = algo == "ours" and task.name == "taxi"
+    counts_steps = algo != "ppo_mask" and task.name == "taxi"
     clock = Clock(task.seconds, every=TAXI_STEPS // 20 if counts_steps else None)
     model, greedy = ALGOS[algo](task, seed, clock)
     clock.score = partial(score, greedy)
     model.learn(TAXI_STEPS if counts_steps else 10**12, callback=clock)
     rows = [(task.name, algo, seed, *point) for point in clock.points]
-    if algo == "ours" and task.name in PROBLEMS:
+    if algo != "ppo_mask" and task.name in PROBLEMS:
         end = clock.points[-1][:2]
         rows.append((task.name + BEST_OF, algo, seed, *end, gap_of_best(model, task.name, 32, folder)))
         if task.name == "tour20":
@@ -270,7 +273,7 @@ def main() -> None:
         score = scorer(TASKS[name], args.folder)
         for algo in args.algos:
             for seed in args.seeds:
-                if not is_finished(args.results, name, algo, seed):
+                if (algo != "reinforce" or name == "taxi") and not is_finished(args.results, name, algo, seed):
                     rows = run(TASKS[name], algo, seed, score, args.folder)
                     merge(args.results, rows, args.folder)
                     print(*rows.iloc[-1], flush=True)
