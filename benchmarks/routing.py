@@ -29,7 +29,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from sb3_reinforce import REINFORCE, MaskInObservation, VectorEnvAdapter
+from sb3_reinforce import REINFORCE, MaskInObservation, NaturalREINFORCE, VectorEnvAdapter
 from sb3_reinforce.experiments.clock import schedule_by_clock
 from sb3_reinforce.support.files import write_whole
 

@@ -9,11 +9,18 @@ from torch import nn
 
 from sb3_reinforce.policies.numpy_layers import layer, plain
 
+# Below every normalised value, so that a row that does not exist is never the maximum.
+ABSENT = -1e3
+EPSILON = 1e-5
+
 
 class SetNetwork(nn.Module):
-    """h = relu(embed(item) + context), and then in each block h += relu(own(h) + shared(the mean and maximum of all h)).
+    """h = relu(embed(item) + context), and then in each block, with u = h normalised for each item,
 
-    h is 0 for a row that does not exist, and never below 0, so such a row changes neither the sum nor the maximum.
+        gain, shift = shared(the mean and the maximum of u over the set)
+        h += relu(own(u) * (1 + gain) + shift)
+
+    The gain lets an item be compared with the set. Without the normalisation, h grows until most units are dead.
     """
 
     def __init__(self, n_features: int, n_context: int, width: int, n_blocks: int) -> None:
@@ -21,7 +28,7 @@ class SetNetwork(nn.Module):
         self.embed = nn.Linear(n_features, width, bias=False)
         self.context = nn.Linear(n_context + 1, width)  # it also reads 1 / the number of items
         self.own = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(n_blocks))
-        self.shared = nn.ModuleList(nn.Linear(2 * width, width) for _ in range(n_blocks))
+        self.shared = nn.ModuleList(nn.Linear(2 * width, 2 * width) for _ in range(n_blocks))
         self.action_net = nn.Linear(width, 1, bias=False)
         nn.init.orthogonal_(self.action_net.weight, gain=0.01)
         self.summary_size = 2 * width + 2
@@ -41,18 +48,20 @@ class SetNetwork(nn.Module):
         share = 1 / present.sum(dim=1).clamp(min=1)
         has_gaps = th.compiler.is_exporting() or not exists.all()
 
-        def activated(x: th.Tensor) -> th.Tensor:
-            return x.relu() * present if has_gaps else x.relu()
+        def normalised(h: th.Tensor) -> th.Tensor:
+            return nn.functional.layer_norm(h, h.shape[-1:], eps=EPSILON)
 
-        def pooled(h: th.Tensor) -> th.Tensor:
-            return th.cat([h.sum(dim=1) * share, h.amax(dim=1)], dim=1)
+        def pooled(u: th.Tensor) -> th.Tensor:
+            for_mean, for_maximum = (u * present, u + ABSENT * (1 - present)) if has_gaps else (u, u)
+            return th.cat([for_mean.sum(dim=1) * share, for_maximum.amax(dim=1)], dim=1)
 
-        h = activated(self.embed(items) + self.context(th.cat([context, share], dim=1))[:, None])
+        h = (self.embed(items) + self.context(th.cat([context, share], dim=1))[:, None]).relu()
+        u = normalised(h)
         for own, shared in zip(self.own, self.shared, strict=True):
-            h = h + activated(own(h) + shared(pooled(h))[:, None])
-        logits = self.action_net(h)[..., 0]
-        with th.no_grad():
-            return logits, th.cat([pooled(h), share, -share.log()], dim=1)
+            gain, shift = shared(pooled(u))[:, None].chunk(2, dim=2)
+            h = h + th.addcmul(shift, own(u), 1 + gain).relu()
+            u = normalised(h)
+        return self.action_net(u)[..., 0], th.cat([pooled(u.detach()), share, -share.log()], dim=1)
 
 
 def numpy_set_network(network: Any) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
@@ -60,25 +69,34 @@ def numpy_set_network(network: Any) -> Callable[[np.ndarray, np.ndarray, np.ndar
     plain(network, SetNetwork)
     embed, read_context, action_net = layer(network.embed), layer(network.context), layer(network.action_net)
     blocks = [(layer(own), layer(shared)) for own, shared in zip(network.own, network.shared, strict=True)]
+    width = network.embed.out_features
+    averaging = np.full((width, 1), 1 / width, np.float32)  # a product is quicker than ``mean`` along a short axis
+
+    def on_each_item(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+        return function(x.reshape(-1, x.shape[2])).reshape(*x.shape[:2], -1)
+
+    def normalised(rows: np.ndarray) -> np.ndarray:
+        centred = rows - rows.dot(averaging)
+        return centred / np.sqrt((centred * centred).dot(averaging) + EPSILON)
 
     def logits_of(items: np.ndarray, exists: np.ndarray, context: np.ndarray) -> np.ndarray:
         counts, sets = exists.sum(axis=1, keepdims=True), np.arange(len(items))
         order = np.argsort(~exists, axis=1, kind="stable").T[: counts.max()]
-        present = exists[sets, order, None] if counts.min() < len(order) else None
+        present, has_gaps = exists[sets, order, None].astype(np.float32), counts.min() < len(order)
         share = 1 / counts.astype(np.float32)
 
-        def activated(of_items: np.ndarray, of_sets: np.ndarray) -> np.ndarray:
-            x = np.maximum(of_items.reshape(len(order), *of_sets.shape) + of_sets, 0)
-            return x if present is None else x * present
+        def pooled(u: np.ndarray) -> np.ndarray:
+            for_mean, for_maximum = (u * present, u + ABSENT * (1 - present)) if has_gaps else (u, u)
+            return np.concatenate([for_mean.sum(axis=0) * share, for_maximum.max(axis=0)], axis=1)
 
-        h = activated(
-            embed(items[sets, order].reshape(order.size, -1)), read_context(np.concatenate([context, share], axis=1))
-        )
+        h = np.maximum(on_each_item(embed, items[sets, order]) + read_context(np.concatenate([context, share], axis=1)), 0)
+        u = on_each_item(normalised, h)
         for own, shared in blocks:
-            pooled = np.concatenate([h.sum(axis=0) * share, h.max(axis=0)], axis=1)
-            h += activated(own(h.reshape(order.size, -1)), shared(pooled))
+            gain, shift = np.hsplit(shared(pooled(u)), 2)
+            h += np.maximum(on_each_item(own, u) * (1 + gain) + shift, 0)
+            u = on_each_item(normalised, h)
         logits = np.zeros(exists.shape, np.float32)
-        logits[sets, order] = action_net(h.reshape(order.size, -1)).reshape(order.shape)
+        logits[sets, order] = on_each_item(action_net, u)[..., 0]
         return logits
 
     return logits_of

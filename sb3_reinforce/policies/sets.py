@@ -19,7 +19,7 @@ from sb3_reinforce.policies.prediction import predict_by_actor
 from sb3_reinforce.policies.set_network import SetNetwork, numpy_set_network
 
 # No logit falls further behind the best, so that no item's chance sinks beyond recovery.
-LOGIT_BOUND = 10.0
+LOGIT_BOUND = 20.0
 ITEMS, ITEM_MASK = "items", "item_mask"
 #: The parts of an observation that have an entry for each item.
 PER_ITEM = (ITEMS, ITEM_MASK, MASK)
