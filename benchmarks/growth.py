@@ -1,6 +1,10 @@
-"""Time and peak memory as runs, batches, episodes and envs grow tenfold. Each case has a process of its own. Linux only."""
+"""Time and peak memory as runs, batches, episodes and envs grow tenfold. Each case has a process of its own. Linux only.
+
+Words from the names of cases run only those.
+"""
 
 import resource
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -61,6 +65,8 @@ def in_a_fresh_process(job: Callable[[], str]) -> str:
 
 def rows() -> Iterator[list[str]]:
     for name, case in CASES.items():
+        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+            continue
         jobs = (partial(measure, case, algorithm, factor) for algorithm in (REINFORCE, NaturalREINFORCE) for factor in (1, 10))
         yield [name, *map(in_a_fresh_process, jobs)]
 

@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from sb3_reinforce import NaturalREINFORCE
 
-HOPPER_STEPS = 200_000
+HOPPER_STEPS = 150_000
 
 
 class Timed(NaturalREINFORCE):

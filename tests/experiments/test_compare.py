@@ -208,7 +208,8 @@ def test_envs_add_to_a_folder_and_get_a_summary(cli):
     for text in ["Reached 20", "Reached 1 ", "All 2 envs", "Normalised score (IQM)", "counts as 0"]:
         assert text in out
     assert Path("out/profile.png").read_bytes().startswith(b"\x89PNG")
-    broken = cli(f"{line} --env FrozenLake-v1 Blackjack-v1", status=1)  # no algorithm takes its Tuple
+    gym.register("Tuples-v0", gym.spec("Blackjack-v1").entry_point)  # no algorithm takes its Tuple
+    broken = cli(f"{line} --env FrozenLake-v1 Tuples-v0", status=1)
     assert broken.out.partition("The 2 envs with results")[2] == out.partition("All 2 envs")[2]
 
 
