@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
-from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper, VecMonitor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecEnvWrapper, VecMonitor
 from toy_envs import AnySpaces, Scripted
 
 from sb3_reinforce import REINFORCE, VectorEnvAdapter
@@ -53,11 +52,13 @@ def test_a_vec_env_with_nothing_but_reset_and_step(algorithm, wrap):
     assert algorithm("MlpPolicy", wrap(Bridge()), n_episodes=4).learn(40).batch.lengths.tolist() == [5] * 4
 
 
-def test_a_monitor_that_allows_no_early_resets(algorithm):
-    env = make_vec_env("CartPole-v1", 3, monitor_kwargs={"allow_early_resets": False})
-    model = algorithm("MlpPolicy", env, n_episodes=4, seed=0).learn(300).learn(1)
+@pytest.mark.parametrize("vector", [DummyVecEnv, gym.vector.SyncVectorEnv, lambda makers: SubprocVecEnv(makers, "fork")])
+def test_a_monitor_that_allows_no_early_resets(vector):
+    env = vector([lambda: Monitor(gym.make("CartPole-v1"), allow_early_resets=False)] * 3)
+    model = REINFORCE("MlpPolicy", env, n_episodes=4, seed=0).learn(300).learn(1)
     assert [info["l"] for info in model.ep_info_buffer] == model.batch.lengths.tolist()
-    assert env.get_attr("allow_early_resets") == [False] * 3
+    assert list(env.get_attr("allow_early_resets")) == [False] * 3
+    env.close()
 
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))
