@@ -32,7 +32,9 @@ class Horizon:
             if ages.max() > self.n_steps:  # the limit is gone
                 self.n_steps = 0
             return
-        self.n_steps = int(ages.max())
+        # Some envs truncate at other times too, so a lower limit is believed only if several episodes share it.
+        is_shared = np.count_nonzero(ran_out & (ages == ages.max())) > 1
+        self.n_steps = int(ages.max() if is_shared else max(ages.max(), self.n_steps))
         sizes, lengths = np.abs(batch.rewards), batch.lengths[ran_out]
         totals = np.add.reduceat(sizes, batch.first_steps)[ran_out]
         last = sizes[batch.first_steps + batch.lengths - 1][ran_out]
