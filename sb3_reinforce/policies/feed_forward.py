@@ -8,7 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, BasePolicy, MultiInputActorCriticPolicy
 from stable_baselines3.common.preprocessing import preprocess_obs
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor, MlpExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
@@ -98,8 +98,9 @@ class MlpPolicy(ActorCriticPolicy, _Preprocessing):  # type: ignore[misc]
 
     def _start_nearly_linear(self) -> None:
         """SB3's first weights saturate tanh once a robot's states spread, and sooner the more inputs there are."""
-        hidden = getattr(self.mlp_extractor, "policy_net", ()) if type(self.features_extractor) is FlattenExtractor else ()
-        layers = [layer for layer in hidden if isinstance(layer, nn.Linear)]
+        if type(self.features_extractor) is not FlattenExtractor or type(self.mlp_extractor) is not MlpExtractor:
+            return
+        layers = [layer for layer in self.mlp_extractor.policy_net if isinstance(layer, nn.Linear)]
         for index, layer in enumerate(layers):
             length_of_rows = layer.weight.data.square().sum(dim=1).mean().sqrt()
             layer.weight.data *= (1.0 if index else FIRST_LAYER_STD) / length_of_rows
