@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import command_envs  # noqa: F401
+import gymnasium as gym
 import pytest
 from filelock import FileLock
 

@@ -131,3 +131,17 @@ def test_a_missing_package_is_named(cli, monkeypatch, flags, missing, named):
 def test_an_absent_device_is_named(cli, command):
     [line] = cli(f"{command} --device xla", status=1).err.splitlines()
     assert "no xla device" in line
+
+
+def test_workers_and_memory_from_the_commands(cli):
+    cli("train --algo reinforce --env CartPole-v1 -n 400 --eval-freq 300 -params workers:2 policy:MlpLstmPolicy")
+    assert len(Path("logs/reinforce/CartPole-v1_1/0.monitor.csv").read_text().splitlines()) > 5
+    assert "Episode Reward" in cli("enjoy --algo reinforce --env CartPole-v1 --no-render -n 600").out
+    cli("compare --env CartPole-v1 --algos reinforce:workers=1 -n 300 --seeds 1 --n-evaluations 1 -f out")
+    assert len(Path("out/results.csv").read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize("env_id", ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "Blackjack-v1", "Taxi-v4"])
+@pytest.mark.filterwarnings("ignore:An episode reached")
+def test_the_toy_text_entries_train(env_id):
+    assert tuned_model("reinforce", env_id).learn(1).batch.rewards.size >= 200
