@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
+from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_reinforce.episodes.plan import Plan, bytes_per_step
 from sb3_reinforce.gradient.baselines import Baseline
 from sb3_reinforce.gradient.learner import BASELINES, kind_of
+from sb3_reinforce.support.resources import check_fits
 
 
 class Rule(NamedTuple):
@@ -99,6 +102,19 @@ def check_arguments(arguments: Mapping[str, Any]) -> None:
         )
     if arguments.get("gae_lambda", 1) < 1 and (baseline != "value" or arguments.get("returns") == "total"):
         raise ValueError("gae_lambda below 1 needs the critic at every step: baseline='value' and returns='reward_to_go'")
+    if arguments.get("batch_size") and getattr(arguments.get("policy_class"), "has_memory", False):
+        raise ValueError("batch_size must be None for a policy with memory, which learns from whole episodes")
+
+
+def check_batch_size(size: Plan, baseline: Any, env: VecEnv) -> None:
+    """Refuse a batch that is too small for the baseline, or too large for the machine."""
+    if baseline == "leave_one_out" and size.n_certain(env.num_envs) < 2:
+        raise ValueError(f"n_episodes must be 2 or more with baseline='leave_one_out', not {size.n_episodes}")
+    check_fits(
+        max(size.n_episodes, size.n_steps * env.num_envs),
+        bytes_per_step(env.observation_space, env.action_space),
+        cause=f"n_steps={size.n_steps} and n_episodes={size.n_episodes} with {env.num_envs} env(s) ask for",
+    )
 
 
 def check_device(device: th.device | str) -> None:

@@ -16,7 +16,16 @@ from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
 from stable_baselines3.common.utils import FloatSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_reinforce.arguments import NOT_NEGATIVE, RULES, argument_names, check_arguments, check_device, check_name, count
+from sb3_reinforce.arguments import (
+    NOT_NEGATIVE,
+    RULES,
+    argument_names,
+    check_arguments,
+    check_batch_size,
+    check_device,
+    check_name,
+    count,
+)
 from sb3_reinforce.envs.inspection import early_resets_allowed
 from sb3_reinforce.envs.wrapping import as_vec_env
 from sb3_reinforce.episodes.batch import Batch
@@ -28,7 +37,7 @@ from sb3_reinforce.episodes.callbacks import (
     is_idle,
     step_reporter,
 )
-from sb3_reinforce.episodes.plan import Plan, bytes_per_step
+from sb3_reinforce.episodes.plan import Plan
 from sb3_reinforce.episodes.source import Source
 from sb3_reinforce.gradient.learner import Learner
 from sb3_reinforce.gradient.pace import wind_down
@@ -108,32 +117,22 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
 
     def _check_values(self) -> None:
         values = vars(self) | {"stats_window_size": self._stats_window_size}
-        check_arguments({name: values[name] for name in RULES if name in values})
-        if values.get("batch_size") and getattr(policy_class_of(self.policy_class), "has_memory", False):
-            raise ValueError("batch_size must be None for a policy with memory, which learns from whole episodes")
+        check_arguments({name: values[name] for name in [*RULES, "policy_class"] if name in values})
 
     def _check_batch_size(self) -> None:
-        if self.env is None:
-            return
-        size = self._batch_size()
-        if self.baseline == "leave_one_out" and size.n_certain(self.n_envs) < 2:
-            raise ValueError(f"n_episodes must be 2 or more with baseline='leave_one_out', not {size.n_episodes}")
-        resources.check_fits(
-            max(size.n_episodes, size.n_steps * self.n_envs),
-            bytes_per_step(self.observation_space, self.action_space),
-            cause=f"n_steps={size.n_steps} and n_episodes={size.n_episodes} with {self.n_envs} env(s) ask for",
-        )
+        if self.env is not None:
+            check_batch_size(self._batch_size(), self.baseline, self.env)
 
     def _setup_model(self) -> None:
         check_can_load(self.format_version, self.saved_by, self.algorithm_name)
         if self.format_version == 1:
             self.use_masks = False  # it knew none, and such a model goes on as it was
         self.format_version = FORMAT_VERSION
+        self.policy_class = policy_class_of(self.policy_class)  # ``save`` stores its name
         self._check_values()
         self._setup_lr_schedule()
         self.set_random_seed(None if self.seed is None else int(self.seed))
         self.rollout_buffer = NoRolloutBuffer()  # type: ignore[assignment]
-        self.policy_class = policy_class_of(self.policy_class)  # ``save`` stores its name
         policy = build_policy(
             self.policy_class,
             self.observation_space,
@@ -293,15 +292,8 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
 
     def _excluded_save_params(self) -> list[str]:
         episodes = ["batch", "_source", "workers", "_last_obs", "_last_original_obs", "_last_episode_starts"]
-        return [
-            *super()._excluded_save_params(),
-            *episodes,
-            "lr_schedule",
-            "_chooses_device",
-            "_share_of_run_left",
-            "_progress_at_start",
-            "_learner",
-        ]
+        rebuilt = ["lr_schedule", "_chooses_device", "_share_of_run_left", "_progress_at_start", "_learner"]
+        return [*super()._excluded_save_params(), *episodes, *rebuilt]
 
     def save(self, path: Location, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
         """Save the model as SB3 does. Our policies are stored by name, so that the file outlives our module layout."""

@@ -30,7 +30,8 @@ class REINFORCE(EpisodicAlgorithm):
 
         g = (1/N) * sum over episodes n and steps t of (G[n,t] - b[n,t]) * grad log pi(a[n,t] | s[n,t])
 
-    :param policy: "MlpPolicy", "CnnPolicy", "MultiInputPolicy" or an ``ActorCriticPolicy`` class
+    :param policy: "MlpPolicy", "CnnPolicy", "MultiInputPolicy", their forms with memory such as "MlpLstmPolicy",
+        "SetPolicy", or an ``ActorCriticPolicy`` class
     :param env: an env, a ``VecEnv``, a gymnasium ``VectorEnv`` or the name of a registered env
     :param learning_rate: the policy's learning rate, or a schedule of the progress remaining (1 to 0); None adapts
     :param n_episodes: new episodes start until this many have started (None is 2) ...
@@ -193,10 +194,9 @@ class REINFORCE(EpisodicAlgorithm):
 
     def _gradient(self, batch: Batch, steps: np.ndarray, weights: np.ndarray, n_episodes: float) -> Gradient:
         """Leave these steps' share of -g in the parameters' ``grad``."""
-        # The default bonus is in units of the advantages' scale, so it is 0 where there is none.
-        default_ent_coef = (
-            self.learner.pace.ent_coef(self.action_space, self._share_of_run_left) if self.normalize_advantage else 0.0
-        )
+        default_ent_coef = 0.0
+        if self.normalize_advantage:  # the default is in units of the advantages' scale
+            default_ent_coef = self.learner.pace.ent_coef(self.action_space, self._share_of_run_left)
         ent_coef = self._scheduled("ent_coef", default_ent_coef)
         gradient = backpropagate(self.learner.agent, batch, steps, weights, n_episodes, ent_coef)
         if self.normalize_advantage:

@@ -108,10 +108,9 @@ def _measure(feed: Feed, history: History) -> tuple[np.ndarray, np.ndarray]:
         mean = np.where(history.spreads[0] < history.spreads[1], means[0], means[1])
     spreads = np.sort(np.hypot(history.spreads, means - mean), axis=0)
     spreads[spreads <= 1e-14 * np.abs(mean) + 1e-30] = 0  # nothing but rounding
-    # A feature that seldom leaves its one value keeps the size that it showed when it did.
-    rare_size = np.where(history.widest > 0, 0.0, spreads[-1])
-    if history.n_batches <= FIRST_BATCHES:
-        rare_size = spreads[-1]
+    # A feature that seldom leaves its one value takes the size that it shows when it first does, and keeps that.
+    is_open = (history.widest == 0) | (history.n_batches <= FIRST_BATCHES)
+    rare_size = np.where(is_open, spreads[-1], 0.0)
     return mean, np.where(spreads[middle] > 0, spreads[middle], rare_size)
 
 
