@@ -1,6 +1,5 @@
 """Workers that play whole episodes. The policy is fixed for a batch, so each gets the weights once and plays alone."""
 
-import copy
 import multiprocessing
 import os
 import pickle
@@ -105,8 +104,9 @@ def _new_pool() -> Executor:
 
 
 def _on_the_cpu(agent: Any) -> bytes:
-    policy = copy.deepcopy(agent.policy, {id(agent.policy.optimizer): None})
-    policy.zero_grad()
+    policy = pickle.loads(cloudpickle.dumps(agent.policy))  # ``deepcopy`` refuses the noise that gSDE keeps
+    policy.optimizer = None
+    vars(policy.action_dist).pop("distribution", None)
     if policy.use_sde:
         policy.cpu().reset_noise()
     return cloudpickle.dumps(type(agent)(policy.cpu()))

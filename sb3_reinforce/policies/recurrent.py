@@ -1,7 +1,7 @@
 """Policies with memory. Every sequence starts at its episode's start, so no state is stale and no gradient is cut short."""
 
 import math
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import torch as th
@@ -76,9 +76,10 @@ class MlpLstmPolicy(MlpPolicy):
         own = {"lstm_hidden_size": self.lstm_hidden_size, "n_lstm_layers": self.n_lstm_layers}
         return super()._get_constructor_parameters() | own
 
-    def set_training_mode(self, mode: bool) -> None:
-        super().set_training_mode(mode)
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
         self.lstms.train()  # cuDNN gives no gradient otherwise, and a single layer has no dropout
+        return self
 
     def initial_state(self, n_envs: int = 1) -> State:
         shape = (self.n_lstm_layers, n_envs, self.lstm_hidden_size)
