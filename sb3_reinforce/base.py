@@ -40,7 +40,6 @@ from sb3_reinforce.episodes.callbacks import (
 from sb3_reinforce.episodes.plan import Plan
 from sb3_reinforce.episodes.source import Source
 from sb3_reinforce.gradient.learner import Learner
-from sb3_reinforce.gradient.pace import wind_down
 from sb3_reinforce.policies.catalogue import POLICIES, build_policy, policy_class_of
 from sb3_reinforce.policies.feed_forward import MlpPolicy
 from sb3_reinforce.policies.masking import with_given_masks
@@ -241,10 +240,10 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
         super()._update_current_progress_remaining(min(num_timesteps, total_timesteps), total_timesteps)
 
     def _scheduled(self, name: str, default: float = 0.0) -> float:
-        """The present value of an argument that may be a schedule. None means ``default``, wound down at the end of a run."""
+        """The present value of an argument that may be a schedule. None means ``default``."""
         argument: float | Schedule | None = getattr(self, name)
         if argument is None:
-            return default * wind_down(self._share_of_run_left)
+            return default
         value = FloatSchedule(argument)(self._current_progress_remaining) if callable(argument) else float(argument)
         NOT_NEGATIVE.check(f"The value of the {name} schedule", value)
         return value

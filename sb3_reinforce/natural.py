@@ -15,6 +15,7 @@ from sb3_reinforce.gradient.backpropagation import Gradient
 from sb3_reinforce.gradient.baselines import Baseline
 from sb3_reinforce.gradient.divergence import divergence
 from sb3_reinforce.gradient.fisher import natural_direction
+from sb3_reinforce.gradient.pace import wind_down
 from sb3_reinforce.gradient.vectors import as_vector, by_parameter
 from sb3_reinforce.reinforce import REINFORCE
 
@@ -116,7 +117,8 @@ class NaturalREINFORCE(REINFORCE):
     def _step_policy(self, batch: Batch, weights: np.ndarray, n_episodes: float) -> dict[str, float]:
         """Step along d, and return figures to log."""
         pace = self.learner.pace
-        target_kl = self._scheduled("target_kl", DEFAULT_TARGET_KL * pace.step_share(len(batch)))
+        default_kl = DEFAULT_TARGET_KL * pace.step_share(len(batch)) * wind_down(self._share_of_run_left)
+        target_kl = self._scheduled("target_kl", default_kl)
         damping = pace.damping(len(batch)) if self.damping is None else self.damping
         gradient = self._gradient(batch, np.arange(len(batch)), weights, n_episodes)
         figures = Gradient.figures([gradient], len(batch)) | {"target_kl": target_kl, "damping": damping, "kl": 0.0}

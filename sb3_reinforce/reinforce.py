@@ -20,6 +20,7 @@ from sb3_reinforce.gradient.backpropagation import Gradient, backpropagate
 from sb3_reinforce.gradient.baselines import Baseline
 from sb3_reinforce.gradient.critic import Critic, bootstrapped_ends
 from sb3_reinforce.gradient.learner import kind_of
+from sb3_reinforce.gradient.pace import wind_down
 from sb3_reinforce.gradient.returns import lambda_returns, reward_to_go
 
 DEFAULT_LEARNING_RATE = 4e-3
@@ -181,7 +182,7 @@ class REINFORCE(EpisodicAlgorithm):
 
     def _step_policy(self, batch: Batch, weights: np.ndarray, n_episodes: float) -> dict[str, float]:
         """Let the optimizer ascend g, and return figures to log."""
-        learning_rate = self._scheduled("learning_rate", DEFAULT_LEARNING_RATE)
+        learning_rate = self._scheduled("learning_rate", DEFAULT_LEARNING_RATE * wind_down(self._share_of_run_left))
         update_learning_rate(self.policy.optimizer, learning_rate)
         last_to_first, size = np.arange(len(batch))[::-1].copy(), self.batch_size or len(batch)
         gradients = []
@@ -196,7 +197,8 @@ class REINFORCE(EpisodicAlgorithm):
         """Leave these steps' share of -g in the parameters' ``grad``."""
         default_ent_coef = 0.0
         if self.normalize_advantage:  # the default is in units of the advantages' scale
-            default_ent_coef = self.learner.pace.ent_coef(self.action_space, self._share_of_run_left)
+            in_groups = (self.group_size or 1) > 1
+            default_ent_coef = self.learner.pace.ent_coef(self.action_space, self._share_of_run_left, in_groups)
         ent_coef = self._scheduled("ent_coef", default_ent_coef)
         gradient = backpropagate(self.learner.agent, batch, steps, weights, n_episodes, ent_coef)
         if self.normalize_advantage:

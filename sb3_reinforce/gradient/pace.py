@@ -20,6 +20,9 @@ STEPS_FOR_FULL_KL = 2000
 WIND_DOWN, LEAST_SHARE = 0.3, 0.05
 # For discrete actions: the bonus at the start of a run, and after how many fruitless batches it rises to the largest.
 DISCRETE_ENT_COEF, PATIENCE = 0.02, 4
+# In groups: a bonus that stays, shared among an episode's steps, and the most for one step. At three times this, the
+# advantages grow with the randomness that it causes, and the policy does not settle.
+GROUP_ENT_COEF, MOST_GROUP_ENT_COEF = 1.5, 0.2
 # For continuous actions: how far the log of the std may fall in an update with no bonus, and the largest bonus.
 FREE_FALL, MOST_ENT_COEF = 0.01, 0.3
 
@@ -34,6 +37,7 @@ class Pace:
     #: Over all calls of ``learn``, so that a run in pieces goes on as one would.
     steps_learned_from: int = 0
     last_batch_steps: int = 0
+    last_batch_episodes: int = 0
     #: The entropy for each number of a continuous action: the last, and the least that needs no bonus.
     entropy: float | None = None
     entropy_floor: float | None = None
@@ -51,17 +55,28 @@ class Pace:
         """The share of the full KL that a batch of this size can back."""
         return min(1.0, math.sqrt((self.last_batch_steps or n_steps) / STEPS_FOR_FULL_KL))
 
-    def ent_coef(self, action_space: spaces.Space, share_of_run_left: float) -> float:
+    def ent_coef(self, action_space: spaces.Space, share_of_run_left: float, in_groups: bool) -> float:
+        if isinstance(action_space, spaces.Box):
+            return self._shortfall_of_entropy() * wind_down(share_of_run_left)
+        bonus = MOST_ENT_COEF if self.n_fruitless >= PATIENCE else DISCRETE_ENT_COEF * share_of_run_left
+        return max(bonus * wind_down(share_of_run_left), self._lasting_bonus() if in_groups else 0.0)
+
+    def _shortfall_of_entropy(self) -> float:
         """A Gaussian's entropy has no top, so a constant bonus could widen it for ever. It gets one only below the floor."""
-        if not isinstance(action_space, spaces.Box):
-            return MOST_ENT_COEF if self.n_fruitless >= PATIENCE else DISCRETE_ENT_COEF * share_of_run_left
         if self.entropy is None or self.entropy_floor is None:
             return 0.0
         return min(MOST_ENT_COEF, max(0.0, self.entropy_floor - self.entropy))
 
+    def _lasting_bonus(self) -> float:
+        """A group teaches nothing unless its tries differ, and ``best_of`` finds nothing either."""
+        if not self.last_batch_episodes:
+            return 0.0
+        episode_length = self.last_batch_steps / self.last_batch_episodes
+        return min(MOST_GROUP_ENT_COEF, GROUP_ENT_COEF / episode_length)
+
     def note_update(self, batch: Batch, entropy: float, action_space: spaces.Space) -> None:
         self.steps_learned_from += len(batch)
-        self.last_batch_steps = len(batch)
+        self.last_batch_steps, self.last_batch_episodes = len(batch), len(batch.lengths)
         totals = batch.total_rewards()
         is_fruitless = End.TERMINATED not in batch.ends and totals.min() == totals.max() <= 0
         self.n_fruitless = self.n_fruitless + 1 if is_fruitless else 0

@@ -72,6 +72,12 @@ def test_a_policy_that_finds_nothing_is_sent_exploring_again(algorithm):
     assert probabilities(model, [1.0])[0, 0] < 0.65
 
 
+@pytest.mark.parametrize(("length", "bonus"), [(2, 0.2), (15, 0.1), (30, 0.05)])
+def test_groups_keep_a_bonus_that_an_episodes_steps_share(algorithm, length, bonus):
+    model = algorithm("MlpPolicy", AnySpaces(length=length), baseline="leave_one_out", group_size=2, n_episodes=2, seed=0)
+    np.testing.assert_allclose(logged(model, 8 * length)["ent_coef"][1:], [bonus] * 3)
+
+
 def test_a_plain_learn_on_many_envs_makes_many_updates():
     envs, hook = gym.make_vec("CartPole-v1", 300, vectorization_mode="vector_entry_point"), Hook()
     model = REINFORCE("MlpPolicy", envs, seed=0).learn(callback=hook)
