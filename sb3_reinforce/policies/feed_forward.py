@@ -132,7 +132,8 @@ class MlpPolicy(ActorCriticPolicy, _Preprocessing):  # type: ignore[misc]
         return _Preprocessing.extract_features(self, obs, self.pi_features_extractor)
 
     def get_distribution(self, obs: PyTorchObs) -> Distribution:
-        return self.distribution_from(self.mlp_extractor.forward_actor(self.actor_features(obs)), obs)
+        with unchecked_distributions():
+            return self.distribution_from(self.mlp_extractor.forward_actor(self.actor_features(obs)), obs)
 
     def distribution_from(self, latent_pi: th.Tensor, obs: Any) -> Distribution:
         if not self.is_masked:

@@ -17,6 +17,7 @@ from sb3_reinforce.policies.feed_forward import MlpPolicy
 from sb3_reinforce.policies.masking import NEVER
 from sb3_reinforce.policies.prediction import predict_by_actor
 from sb3_reinforce.policies.set_network import SetNetwork, numpy_set_network
+from sb3_reinforce.support.torch_private import unchecked_distributions
 
 # No logit falls further behind the best, so that no item's chance sinks beyond recovery.
 LOGIT_BOUND = 20.0
@@ -77,7 +78,8 @@ class SetPolicy(MlpPolicy):
         return _bounded(logits, allowed, th), summary.detach()
 
     def get_distribution(self, obs: Any) -> Distribution:
-        return self.action_dist.proba_distribution(self.logits_and_summary(obs)[0])
+        with unchecked_distributions():
+            return self.action_dist.proba_distribution(self.logits_and_summary(obs)[0])
 
     def predict_values(self, obs: Any) -> th.Tensor:
         return self.value_net(self.logits_and_summary(obs)[1])
