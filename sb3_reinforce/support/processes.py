@@ -1,6 +1,7 @@
 """Worker processes that never outlive the one that started them."""
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import signal
@@ -22,6 +23,7 @@ def _follow_parent() -> None:
         parent.join()
         os._exit(1)
 
+    gc.freeze()  # loky collects garbage after the first job, which would make a fork copy all of its parent's objects
     faulthandler.enable(2)  # else loky does it on ``sys.stderr``, which in a notebook is no file
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with, args=(multiprocessing.parent_process(),), daemon=True).start()
