@@ -1,6 +1,6 @@
 """Each interface beside its SB3 peer, side by side on one thread. Each figure is the median of 3 rounds.
 
-Name parts to run only those: python benchmarks/speed.py learn simulators update interfaces vector
+Name parts to run only those: python benchmarks/speed.py learn simulators interfaces vector
 """
 
 import contextlib
@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 import timeit
-from collections import Counter
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
@@ -116,34 +115,21 @@ def predict_seconds(algorithm: Any, env: str, deterministic: bool) -> float:
     return timeit.timeit(lambda: model.predict(observation, deterministic=deterministic), number=2000) / 2000
 
 
-def seconds_inside_command(flags: str) -> Counter[str]:
-    """The time inside ``learn`` and inside ``train`` (the update), under ``sb3-reinforce train`` with its logs."""
-    seconds: Counter[str] = Counter()
+def command_seconds() -> float:
+    """The time inside ``learn`` under ``sb3-reinforce train``, with its logs."""
+    learn, seconds = REINFORCE.learn, []
 
-    def timed(method: Callable[..., Any]) -> Callable[..., None]:
-        def call(*args: Any, **kwargs: Any) -> None:
-            start = time.perf_counter()
-            method(*args, **kwargs)
-            seconds[method.__name__] += time.perf_counter() - start  # type: ignore[assignment]
+    def timed(*args: Any, **kwargs: Any) -> None:
+        seconds.append(timeit.timeit(partial(learn, *args, **kwargs), number=1))
 
-        return call
-
+    flags = f"train --algo reinforce --env CartPole-v1 -n 50000 --seed {FIRST_SEED} --eval-freq -1 -f"
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.multiple(REINFORCE, learn=timed(REINFORCE.learn), train=timed(REINFORCE.train)),
+        patch.object(REINFORCE, "learn", timed),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        cli.main([*f"train {flags} --seed {FIRST_SEED} --eval-freq -1 -f".split(), folder])
-    return seconds
-
-
-def command_seconds() -> float:
-    return seconds_inside_command("--algo reinforce --env CartPole-v1 -n 50000")["learn"]
-
-
-def update_rows() -> Iterator[list[str]]:
-    seconds = seconds_inside_command("--algo natural_reinforce --env Hopper-v5")
-    yield ["`natural_reinforce`, Hopper-v5, 1M steps", f"{seconds['learn']:.0f}", f"{seconds['train'] / seconds['learn']:.0%}"]
+        cli.main([*flags.split(), folder])
+    return seconds[0]
 
 
 def python_seconds(n_threads: int = 1) -> float:
@@ -213,7 +199,6 @@ def vector_rows() -> Iterator[list[str]]:
 PARTS = {
     "learn": (["Steps per second in `learn`", "Peer", "`REINFORCE`", "`NaturalREINFORCE`"], learn_rows),
     "simulators": (["First 20,000 steps", "Share of the bare `DummyVecEnv`'s speed", "Without its copies"], simulator_rows),
-    "update": (["One run", "Seconds", "Share of the update"], update_rows),
     "interfaces": (["Interface", "Peer", "Ours", "Speed"], interface_rows),
     "vector": (["Native CartPole", "Envs", "Steps", "Steps per second", "Speed", "Unused", "Lowest final score"], vector_rows),
 }

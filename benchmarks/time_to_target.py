@@ -1,6 +1,6 @@
-"""Training time until a greedy evaluation of 20 episodes first reaches a score, beside the zoo's PPO and A2C.
+"""Training time until a greedy evaluation of 20 episodes first reaches a score, beside the zoo's algorithms.
 
-Name tasks to run only those: python benchmarks/time_to_target.py cartpole native_256
+Name tasks to run only those: python benchmarks/time_to_target.py cartpole acrobot
 """
 
 import sys
@@ -17,7 +17,9 @@ from sb3_reinforce.experiments.protocol import Protocol
 from sb3_reinforce.experiments.runs import run
 from sb3_reinforce.experiments.statistics import summarize
 from sb3_reinforce.zoo import register
+from sb3_reinforce.zoo.registration import OUR_ALGOS
 
+PEERS = ["ppo", "trpo"]
 DEFAULTS = ["reinforce:defaults", "natural_reinforce:defaults"]
 LSTM_DEFAULTS = [f"{label},policy=MlpLstmPolicy" for label in DEFAULTS]
 STACKED = "frame_stack=4"
@@ -30,16 +32,14 @@ class Task(NamedTuple):
     budget: int
     steps_between_evaluations: int
     n_seeds: int
-    #: The first is the reference.
     labels: list[str]
 
 
 TASKS = {
-    "cartpole": Task("CartPole-v1", 475, 100_000, 500, 10, ["ppo", "ppo:normalize=true", "a2c:normalize=true", *DEFAULTS]),
-    "inverted_pendulum": Task("InvertedPendulum-v5", 950, 100_000, 1000, 5, ["ppo", *DEFAULTS]),
-    "acrobot": Task("Acrobot-v1", -100, 200_000, 2000, 5, ["ppo", *DEFAULTS, "reinforce"]),
-    "pendulum": Task("Pendulum-v1", -200, 200_000, 2000, 5, ["ppo", "natural_reinforce"]),
-    "lunar_lander": Task("LunarLander-v3", 200, 2_000_000, 20_000, 5, ["reinforce"]),
+    "cartpole": Task("CartPole-v1", 475, 100_000, 500, 10, [*PEERS, "ppo:normalize=true", "a2c:normalize=true", *DEFAULTS]),
+    "inverted_pendulum": Task("InvertedPendulum-v5", 950, 100_000, 1000, 5, [*PEERS, *DEFAULTS]),
+    "acrobot": Task("Acrobot-v1", -100, 200_000, 2000, 5, [*PEERS, *DEFAULTS]),
+    "pendulum": Task("Pendulum-v1", -200, 200_000, 2000, 5, [*PEERS, "natural_reinforce"]),
     "cartpole_memory": Task(
         "CartPoleNoVel-v1", 475, 100_000, 1000, 5, ["ppo_lstm", *LSTM_DEFAULTS, f"{DEFAULTS[0]},{STACKED}"]
     ),
@@ -60,10 +60,6 @@ TASKS = {
         ["natural_reinforce", f"natural_reinforce:policy=MlpPolicy,{STACKED},{ONE_HOT}"],
     ),
 }
-# The default batch beside a larger one, which leaves fewer steps unused.
-for n_envs in (8, 64, 256):
-    native = f"reinforce:vec_env=native,n_envs={n_envs}"
-    TASKS[f"native_{n_envs}"] = Task("CartPole-v1", 475, 10_000 * n_envs, 100 * n_envs, 5, [native, f"{native},n_steps=150"])
 
 
 def rows(task: Task) -> Iterator[list[str]]:
@@ -77,9 +73,10 @@ def rows(task: Task) -> Iterator[list[str]]:
         for seed in seeds(task.n_seeds)
     ]
     summaries = [summarize(list(runs), [], task.target) for runs in zip(*by_seed, strict=True)]
+    peers = [summary for summary, each in zip(summaries, contenders, strict=True) if each.algo not in OUR_ALGOS]
     for label, summary in zip(task.labels, summaries, strict=True):
-        sooner = summaries[0].seconds_to_target / summary.seconds_to_target
-        figures = [f"{summary.steps_to_target:,.0f}", f"{summary.seconds_to_target:.2f}", f"{sooner:.1f}x"]
+        sooner = f"{min(peer.seconds_to_target for peer in peers) / summary.seconds_to_target:.1f}x" if peers else ""
+        figures = [f"{summary.steps_to_target:,.0f}", f"{summary.seconds_to_target:.2f}", sooner]
         yield [f"{env}, {task.target}", f"`{label}`", f"{summary.n_reached} of {task.n_seeds}", *figures]
 
 
@@ -93,7 +90,7 @@ if __name__ == "__main__":
     register()
     print_machine()
     names = sys.argv[1:] or list(TASKS)
-    headings = ["Task and score", "Algorithm", "Reached", "Steps", "Seconds", "Sooner than the first"]
+    headings = ["Task and score", "Algorithm", "Reached", "Steps", "Seconds", "Sooner than the quickest peer"]
     print_table(headings, (row for name in names for row in rows(TASKS[name])))
     if "cartpole" in names:
         print(f"\nThe whole one-liner takes {median(map(one_liner_seconds, seeds(10))):.2f} s")
