@@ -50,58 +50,90 @@ Pendulum-v1:
   n_critic_updates: 5
   policy_kwargs: "dict(log_std_init=0.5, activation_fn=nn.ReLU)"
 
+# From here to Ant, all but Swimmer have a gae_lambda below 1, which biases the gradient.
 LunarLander-v3: &lander
   policy: MlpPolicy
-  n_timesteps: 1_000_000
-  n_steps: 2500
-  max_episode_steps: 350  # with no value added at the cut, hovering does not pay
+  n_timesteps: 400_000
+  n_envs: 4
+  n_steps: 500
+  max_episode_steps: 500  # with no value added at the cut, hovering does not pay
   bootstrap_timeouts: false
-  gamma: 0.995
-  target_kl: lin_0.02_from_0.8
+  gamma: 0.998
+  gae_lambda: 0.95
+  target_kl: lin_0.02_from_0.3
   damping: 0.01
-  momentum: 0
-  ent_coef: 0
-  vf_learning_rate: 0.002
-  n_critic_updates: 4
-  # A larger policy also lands, but seldom finds the 100 points for coming to rest.
-  policy_kwargs: "dict(log_std_init=-0.5, net_arch=dict(pi=[24], vf=[64, 64]), activation_fn=nn.ReLU)"
+  ent_coef: 0.01
+  n_critic_updates: 8
+  policy_kwargs: "dict(activation_fn=nn.ReLU)"
 
-LunarLanderContinuous-v3: *lander
+LunarLanderContinuous-v3:
+  <<: *lander
+  ent_coef: 0
 
 Hopper-v5: &mujoco
   policy: MlpPolicy
-  n_timesteps: 1_000_000
-  n_steps: 4000
+  n_timesteps: 400_000
+  n_envs: 2
+  n_steps: 800
+  bootstrap_timeouts: true
   gamma: 0.995
-  target_kl: lin_0.05
-  damping: 0.03
+  gae_lambda: 0.95
+  target_kl: lin_0.06_from_0.25
+  damping: 0.02
   momentum: 0.5
   ent_coef: 0
-  vf_learning_rate: 0.001
-  policy_kwargs: "dict(log_std_init=-0.5)"
+  n_critic_updates: 6
+  policy_kwargs: "dict(log_std_init=-0.2)"
 
 Walker2d-v5:
   <<: *mujoco
+  n_timesteps: 720_000
+  n_envs: 4
+  n_steps: 750
   gamma: 0.99
+  target_kl: lin_0.08_from_0.5
+  damping: 0.05
+  n_critic_updates: 5
+  policy_kwargs: "dict(log_std_init=-0.5)"
 
 Swimmer-v5:
   <<: *mujoco
+  n_timesteps: 800_000
   n_envs: 3
   n_steps: 1000
+  normalize_observations: false  # with them standardised, many seeds stay near a return of 30
   gamma: 0.999
-  vf_learning_rate: 0.003
+  gae_lambda: 1
+  target_kl: lin_0.05_from_0.3
+  damping: 0.03
+  n_critic_updates: 3
+  policy_kwargs: "dict(log_std_init=-0.5)"
 
 HalfCheetah-v5:
   <<: *mujoco
-  n_envs: 16
+  n_timesteps: 1_000_000
+  n_envs: 8
   n_steps: 250
   max_episode_steps: 250  # in whole episodes, some seeds stick at a poor gait
-  gamma: 0.96
+  gamma: 0.98
+  gae_lambda: 0.9
   target_kl: lin_0.3
   damping: 0.05
   momentum: 0.6
-  vf_learning_rate: 0.003
+  n_critic_updates: 5
   policy_kwargs: "dict(log_std_init=-1.3, net_arch=[128, 128], activation_fn=nn.ReLU)"
+
+Ant-v5:
+  <<: *mujoco
+  n_timesteps: 1_000_000
+  n_envs: 4
+  n_steps: 750
+  gamma: 0.99
+  gae_lambda: 0.9
+  target_kl: lin_0.1_from_0.4
+  damping: 0.05
+  n_critic_updates: 4
+  policy_kwargs: "dict(log_std_init=-1.4)"
 
 PendulumNoVel-v1:
   policy: MlpLstmPolicy

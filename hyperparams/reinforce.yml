@@ -23,14 +23,6 @@ CartPole-v1:
 Acrobot-v1:
   policy: MlpPolicy
   n_timesteps: 100_000
-  n_episodes: 1
-  n_steps: 180
-  gamma: 0.998
-  learning_rate: 0.0017
-  ent_coef: 0.03
-  vf_learning_rate: 0.0035
-  n_critic_updates: 1
-  policy_kwargs: "dict(net_arch=[128, 128])"
 
 InvertedPendulum-v5:
   policy: MlpPolicy
