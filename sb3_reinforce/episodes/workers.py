@@ -6,6 +6,7 @@ import pickle
 import sys
 import uuid
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ import cloudpickle
 import numpy as np
 from gymnasium.utils import EzPickle
 from stable_baselines3.common.vec_env import VecEnv
+from torch import Tensor
+from torch.distributions import Distribution
 
 from sb3_reinforce.envs.copies import all_parts, log_episodes, pickled
 from sb3_reinforce.envs.spaces import parts
@@ -104,9 +107,10 @@ def _new_pool() -> Executor:
 
 
 def _on_the_cpu(agent: Any) -> bytes:
-    policy = pickle.loads(cloudpickle.dumps(agent.policy))  # ``deepcopy`` refuses the noise that gSDE keeps
-    policy.optimizer = None
-    vars(policy.action_dist).pop("distribution", None)
+    """Without the optimizer, and without what SB3 keeps of the last forward pass, which ``deepcopy`` refuses."""
+    kept = vars(agent.policy.action_dist)
+    left_out = [value for name, value in kept.items() if name == "distribution" or isinstance(value, Tensor | Distribution)]
+    policy = deepcopy(agent.policy, memo={id(value): None for value in [agent.policy.optimizer, *left_out]})
     if policy.use_sde:
         policy.cpu().reset_noise()
     return cloudpickle.dumps(type(agent)(policy.cpu()))
