@@ -1,5 +1,6 @@
 import os
 import shlex
+import signal
 
 import pytest
 import torch as th
@@ -9,6 +10,8 @@ from sb3_reinforce import REINFORCE, NaturalREINFORCE
 
 os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", MPLBACKEND="Agg", OMP_NUM_THREADS="1")
 th.set_num_threads(1)
+# A run that a shell starts in the background ignores Ctrl-C, and the tests that send one would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
