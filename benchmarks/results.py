@@ -21,7 +21,8 @@ from sb3_reinforce.experiments import plots
 from sb3_reinforce.experiments.contenders import Contender, resolve
 from sb3_reinforce.experiments.protocol import Protocol
 from sb3_reinforce.experiments.runs import Run, run
-from sb3_reinforce.experiments.statistics import first_reach
+from sb3_reinforce.experiments.statistics import summarize
+from sb3_reinforce.support.files import write_whole
 from sb3_reinforce.zoo import register
 from sb3_reinforce.zoo.settings import shipped_entry
 
@@ -68,13 +69,14 @@ def store(env: str, algo: str, result: Run) -> None:
     rows = pd.DataFrame({"env": env, "algo": algo, "seed": result.seed, **curve}).round({"seconds": 2, "mean_return": 1})
     with FileLock(LOCK):
         earlier = [pd.read_csv(CSV)] if CSV.exists() else []
-        pd.concat([*earlier, rows]).sort_values(["env", "algo", "seed", "timesteps"]).to_csv(CSV, index=False)
+        table = pd.concat([*earlier, rows]).sort_values(["env", "algo", "seed", "timesteps"])
+        write_whole(CSV, table.to_csv(index=False))
 
 
 def median_seconds(env: str, algo: str) -> float:
     """To the task's score. Infinite if most seeds do not reach it."""
-    seconds = [first_reach(result, TASKS[env].score)[1] for result in stored_runs(env, algo)]
-    return median(seconds or [math.inf])
+    runs = stored_runs(env, algo)
+    return summarize(runs, [], TASKS[env].score).seconds_to_target if runs else math.inf
 
 
 def time_limit(env: str, peer: str) -> float:
@@ -99,8 +101,8 @@ def time_text(env: str, algo: str) -> str:
     runs = stored_runs(env, algo)
     if not runs:
         return "not run"
-    n_reached = sum(max(result.returns) >= TASKS[env].score for result in runs)
-    seconds = median_seconds(env, algo)
+    summary = summarize(runs, [], TASKS[env].score)
+    seconds, n_reached = summary.seconds_to_target, summary.n_reached
     if math.isfinite(seconds):
         return f"{seconds:.1f} ({n_reached} of {len(runs)})"
     stopped_at = min(result.seconds[-1] for result in runs if max(result.returns) < TASKS[env].score)
