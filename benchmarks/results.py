@@ -6,14 +6,12 @@ A run that the file holds is not run again, so the script goes on after Ctrl-C. 
 import argparse
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import matplotlib
 import pandas as pd
-from common import print_machine, print_table, seeds
-from filelock import FileLock
+from common import ROOT, add_rows, print_machine, print_table, seeds
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -22,13 +20,10 @@ from sb3_reinforce.experiments.contenders import Contender, resolve
 from sb3_reinforce.experiments.protocol import Protocol
 from sb3_reinforce.experiments.runs import Run, run
 from sb3_reinforce.experiments.statistics import summarize
-from sb3_reinforce.support.files import write_whole
 from sb3_reinforce.zoo import register
 from sb3_reinforce.zoo.settings import shipped_entry
 
-ROOT = Path(__file__).parents[1]
 CSV = ROOT / "docs" / "results.csv"
-LOCK = ROOT / "output" / "results.lock"
 OURS = "natural_reinforce"
 N_SEEDS = {OURS: 5, "trpo": 3, "ppo": 3}
 MOST_SECONDS = 600
@@ -67,10 +62,7 @@ def stored_runs(env: str, algo: str) -> list[Run]:
 def store(env: str, algo: str, result: Run) -> None:
     curve = {"timesteps": result.timesteps, "seconds": result.seconds, "mean_return": result.returns}
     rows = pd.DataFrame({"env": env, "algo": algo, "seed": result.seed, **curve}).round({"seconds": 2, "mean_return": 1})
-    with FileLock(LOCK):
-        earlier = [pd.read_csv(CSV)] if CSV.exists() else []
-        table = pd.concat([*earlier, rows]).sort_values(["env", "algo", "seed", "timesteps"])
-        write_whole(CSV, table.to_csv(index=False))
+    add_rows(CSV, rows)
 
 
 def median_seconds(env: str, algo: str) -> float:
@@ -154,7 +146,6 @@ if __name__ == "__main__":
     parser.add_argument("--algos", nargs="+", choices=N_SEEDS, default=list(N_SEEDS))
     arguments = parser.parse_args()
     register()
-    LOCK.parent.mkdir(exist_ok=True)
     print_machine()
     for env in arguments.envs:
         for algo in (OURS, *TASKS[env].peers):

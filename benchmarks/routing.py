@@ -18,8 +18,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import torch as th
-from common import print_machine, print_table, seeds
-from filelock import FileLock
+from common import ROOT, add_rows, print_machine, print_table, seeds
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from optima import FOLDER, PROBLEMS, TEST_SEEDS, mean_gap, optima
@@ -31,13 +30,12 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_reinforce import REINFORCE, MaskInObservation, NaturalREINFORCE, VectorEnvAdapter
 from sb3_reinforce.experiments.clock import schedule_by_clock
-from sb3_reinforce.support.files import write_whole
 
 # ``optima`` has put the examples on the path.
 import knapsack  # isort: skip
 import tours  # isort: skip
 
-RESULTS = Path(__file__).parents[1] / "docs" / "routing.csv"
+RESULTS = ROOT / "docs" / "routing.csv"
 COLUMNS = ["task", "algo", "seed", "seconds", "steps", "score"]
 # What is also measured of our finished model, under the task's name with this suffix.
 BEST_OF, ON_50 = " best of 32", " on 50 cities"
@@ -252,13 +250,6 @@ def is_finished(path: Path, task: str, algo: str, seed: int) -> bool:
     return path.exists() and (task, algo, seed) in pd.read_csv(path).set_index(COLUMNS[:3]).index.to_list()
 
 
-def merge(path: Path, rows: pd.DataFrame, folder: Path) -> None:
-    """Add a run to the file, which another process may have added to in the meantime."""
-    with FileLock(folder / "results.lock"):
-        table = pd.concat([pd.read_csv(path), rows]) if path.exists() else rows
-        write_whole(path, table.sort_values(COLUMNS[:4]).to_csv(index=False))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
@@ -275,7 +266,7 @@ def main() -> None:
             for seed in args.seeds:
                 if (algo != "reinforce" or name == "taxi") and not is_finished(args.results, name, algo, seed):
                     rows = run(TASKS[name], algo, seed, score, args.folder)
-                    merge(args.results, rows, args.folder)
+                    add_rows(args.results, rows)
                     print(*rows.iloc[-1], flush=True)
     print_table(
         ["Task", "Algorithm", "Seconds", "Steps", "Score", "Seconds to the peer's final score"], summary_rows(args.results)
