@@ -22,7 +22,7 @@ class Rule(NamedTuple):
     allows: Callable[[Any], bool]
     description: str
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(lambda value: self.allows(value) or other.allows(value), f"{self.description} or {other.description}")
 
     def check(self, name: str, value: Any) -> None:

@@ -4,13 +4,13 @@ import io
 import pathlib
 import zipfile
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch as th
 
 from sb3_reinforce.support.files import replacing
 
-Location: TypeAlias = str | pathlib.Path | io.BufferedIOBase
+type Location = str | pathlib.Path | io.BufferedIOBase
 
 FORMAT_VERSION = 2
 TRAINING_STATE = "training_state"

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
 
-Observations: TypeAlias = np.ndarray | dict[str, np.ndarray]
+type Observations = np.ndarray | dict[str, np.ndarray]
 
 SUPPORTED_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 INDEXED_SPACES = (spaces.Discrete, spaces.MultiDiscrete)

@@ -65,7 +65,7 @@ class Batch:
     #: The steps that the envs took, idle ones included.
     n_played: int
     #: For a baseline that asks for it, the greedy policy's episode from the reset of each group, in their order.
-    greedy: "Batch | None" = None
+    greedy: Batch | None = None
 
     # The update fills these in, for each step.
     #: G

@@ -1,7 +1,7 @@
 """The one collector: it plays whole episodes under a fixed policy, in any number of envs."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
@@ -17,7 +17,7 @@ from sb3_reinforce.episodes.roster import Roster
 from sb3_reinforce.episodes.scores import ScoreKeeper
 
 #: Is shown each vector step, under the names of SB3's callbacks. It may raise to stop the batch.
-OnStep: TypeAlias = Callable[[dict[str, Any]], None]
+type OnStep = Callable[[dict[str, Any]], None]
 
 
 class Actor(Protocol):

@@ -30,7 +30,7 @@ class Contender:
     #: Whether they are from a shipped file, which an upgrade may change.
     is_shipped: bool = False
 
-    def as_started(self, settings: Settings) -> "Contender":
+    def as_started(self, settings: Settings) -> Contender:
         """A shipped entry with the ``settings`` that it had when the experiment began: an upgrade may have changed it."""
         if not self.is_shipped or settings == self.settings:
             return self

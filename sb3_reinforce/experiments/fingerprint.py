@@ -61,7 +61,7 @@ def _add_code(definition: Any, facts: dict[str, Any]) -> None:
         return
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(part)))
-    except (OSError, TypeError, SyntaxError):  # compiled, typed at a prompt, or a lambda in the middle of a statement
+    except OSError, TypeError, SyntaxError:  # compiled, typed at a prompt, or a lambda in the middle of a statement
         return
     facts[key] = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16]  # without comments and layout
     for name in _imported_names(tree, module):

@@ -23,7 +23,7 @@ class Keep:
     logs: Path | None
 
     @staticmethod
-    def asked(folder: str | Path, keep_models: bool, tensorboard_log: str | Path | None) -> "Keep":
+    def asked(folder: str | Path, keep_models: bool, tensorboard_log: str | Path | None) -> Keep:
         if tensorboard_log:
             importlib.import_module("tensorboard")  # if it is missing, say so before any work
         return Keep(Path(folder, "models") if keep_models else None, Path(tensorboard_log) if tensorboard_log else None)

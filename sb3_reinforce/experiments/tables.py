@@ -54,7 +54,7 @@ def _interval_text(interval: Interval, as_text: Callable[[float], str]) -> str:
 def aligned(rows: list[list[str]]) -> str:
     """The rows in columns, for a terminal. No label is wrapped or cut."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def results_csv(runs: Iterable[Run]) -> str:

@@ -31,7 +31,7 @@ class Gradient(NamedTuple):
                 tensor *= factor
 
     @staticmethod
-    def figures(gradients: list["Gradient"], n_steps: int) -> dict[str, float]:
+    def figures(gradients: list[Gradient], n_steps: int) -> dict[str, float]:
         """What to log of the gradients that share a batch of ``n_steps`` steps."""
         return {
             "policy_loss": sum(gradient.loss for gradient in gradients),

@@ -1,12 +1,10 @@
 """A direction in a policy's weights, as one vector or as a tensor for each parameter."""
 
-from typing import TypeAlias
-
 import torch as th
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
-ByParameter: TypeAlias = dict[nn.Parameter, th.Tensor]
+type ByParameter = dict[nn.Parameter, th.Tensor]
 
 
 def as_vector(policy: nn.Module, tensors: ByParameter) -> th.Tensor:

@@ -21,7 +21,7 @@ class Weigher:
     episodes_per_step: float = 0.0
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Weigher":
+    def from_state(cls, state: dict[str, Any]) -> Weigher:
         advantages, gradients = Scale(**state["advantages"]), Scale(**state.get("gradients", {}))
         return cls(advantages, gradients, state.get("episodes_per_step", 0.0))
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch as th
@@ -40,7 +40,7 @@ class Memory:
 
 
 #: From observations to the logits or the mean action, in NumPy.
-Network: TypeAlias = Callable[[Observations, Memory], np.ndarray]
+type Network = Callable[[Observations, Memory], np.ndarray]
 
 
 def is_stock(policy: Any) -> bool:
@@ -185,5 +185,5 @@ def numpy_actor(
         return None
     try:
         return NumpyActor(policy, policy.numpy_network(), deterministic, steps_ahead, generator)
-    except (NoNumpyFormError, AttributeError):
+    except NoNumpyFormError, AttributeError:
         return None

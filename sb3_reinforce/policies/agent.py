@@ -1,7 +1,7 @@
 """A policy as the algorithm uses it: it acts, scores actions and gives values, a chunk of steps at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
@@ -23,7 +23,7 @@ from sb3_reinforce.policies.statistics import Feed, Reader
 from sb3_reinforce.support.resources import is_small
 
 #: V at some steps of a batch, shape ``(steps,)``.
-ValueFunction: TypeAlias = Callable[[np.ndarray], th.Tensor]
+type ValueFunction = Callable[[np.ndarray], th.Tensor]
 
 # The most numbers to keep from one pass over a batch for the next.
 MOST_KEPT_NUMBERS = 2**24

@@ -21,7 +21,7 @@ class Bounds(nn.Module):
         self.register_buffer("half_range", th.tensor(half_range, dtype=th.float32))
 
     @classmethod
-    def of(cls, space: spaces.Space) -> "Bounds | None":
+    def of(cls, space: spaces.Space) -> Bounds | None:
         """None where there is nothing to change."""
         if not isinstance(space, spaces.Box):
             return None

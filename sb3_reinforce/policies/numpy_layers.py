@@ -5,7 +5,7 @@ They are built from a policy's own modules and view their weights. They hold no 
 
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch as th
@@ -19,7 +19,7 @@ from sb3_reinforce.policies.masking import masked_logits
 from sb3_reinforce.policies.standardizer import Statistics
 from sb3_reinforce.support.torch_private import buffers, children, is_plain, parameters
 
-Layer: TypeAlias = Callable[[Any], np.ndarray]
+type Layer = Callable[[Any], np.ndarray]
 
 # By the id of a living tensor: the address of its memory, and the array over it.
 _views: dict[int, tuple[int, np.ndarray]] = {}

@@ -1,7 +1,7 @@
 """Policies with memory. Every sequence starts at its episode's start, so no state is stale and no gradient is cut short."""
 
 import math
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
@@ -23,7 +23,7 @@ from sb3_reinforce.support.torch_private import unchecked_distributions
 
 #: The LSTMs' h and c, shape (layers, envs, lstm_hidden_size), and the last observation's numbers followed by a 1, shape
 #: (1, envs, numbers + 1). All are 0 at an episode's start.
-State: TypeAlias = tuple[Any, Any, Any]
+type State = tuple[Any, Any, Any]
 
 #: The key of the changes' statistics.
 CHANGES = "changes since the last step"

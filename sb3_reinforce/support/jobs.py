@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from itertools import islice
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import cloudpickle
 import torch as th
@@ -18,8 +18,6 @@ from threadpoolctl import threadpool_limits
 from sb3_reinforce.support.processes import new_pool
 from sb3_reinforce.support.resources import torch_threads
 
-Key = TypeVar("Key")
-
 # SB3 seeds global generators, so two jobs in the threads of one Dask worker would spoil each other's seeds.
 _ONE_JOB_AT_A_TIME = threading.Lock()
 
@@ -27,7 +25,7 @@ _ONE_JOB_AT_A_TIME = threading.Lock()
 class Workers(ABC):
     """A pool that is closed, running jobs and all, when its ``with`` block ends."""
 
-    def run(
+    def run[Key](
         self, jobs: Iterable[tuple[Key, Callable[[], Any]]], each_second: Callable[[], None] = lambda: None
     ) -> Iterator[tuple[Key, Future]]:
         """Yield each job's key and outcome as it ends. A job is taken from ``jobs`` only when a worker is free."""

@@ -23,7 +23,7 @@ def _evaluate(text: str) -> Any:
     """As the zoo does, with its names such as ``nn``."""
     try:
         return eval(text, dict(vars(utils)))
-    except (NameError, SyntaxError):
+    except NameError, SyntaxError:
         return parse_value(text)
 
 

@@ -67,7 +67,7 @@ class Search:
         running_elsewhere = (trial.state == TrialState.RUNNING and trial.number not in self._own for trial in self._counted())
         return any(running_elsewhere) or self.n_missing() > 0
 
-    def jobs(self) -> Iterator[tuple[tuple["Search", int], Callable[[], float | None]]]:
+    def jobs(self) -> Iterator[tuple[tuple[Search, int], Callable[[], float | None]]]:
         """First the trials that were interrupted, then new ones, each claimed when a worker is free."""
         while (number := self._claim()) is not None:
             self._n_started += 1

@@ -5,7 +5,7 @@ import inspect
 import runpy
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from gymnasium.envs.registration import get_env_id, parse_env_id
 from rl_zoo3 import ALGOS
@@ -16,7 +16,7 @@ from sb3_reinforce.zoo.registration import OUR_ALGOS, hyperparams_file
 from sb3_reinforce.zoo.schedules import schedule_of, with_schedules
 from sb3_reinforce.zoo.typed_text import parse_value, read_yaml
 
-Settings: TypeAlias = dict[str, Any]
+type Settings = dict[str, Any]
 
 # Keys that the experiment manager takes for itself.
 MANAGER_RULES = {

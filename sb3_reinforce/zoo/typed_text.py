@@ -19,7 +19,7 @@ def parse_value(text: str) -> Any:
     text = text.strip()
     try:
         return WORDS[text.lower()] if text.lower() in WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         return text
 
 
