@@ -48,7 +48,9 @@ from sb3_reinforce.storage import (
     FORMAT_VERSION,
     TRAINING_STATE,
     Location,
+    LostSchedule,
     check_can_load,
+    stand_ins,
     training_state_of_format_1,
     write_model,
 )
@@ -180,6 +182,9 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
             raise ValueError("use_masking must be True for this model: to learn without masks, build it with use_masks=False")
         if self.env is None:
             raise ValueError("env is missing: pass one to load() or call set_env() before learn()")
+        for argument in RULES:
+            if isinstance(getattr(self, argument, None), LostSchedule):
+                raise ValueError(f"{argument} was a function from another version of Python: pass it to load() again")
         if total_timesteps is None:
             total_timesteps = max(50_000, 3000 * self.n_envs)
         NOT_NEGATIVE.check("total_timesteps", total_timesteps)
@@ -318,6 +323,8 @@ class EpisodicAlgorithm(OnPolicyAlgorithm):
                 check_name(f"{cls.__name__} argument", name, argument_names(cls))
         if "stats_window_size" in kwargs:
             kwargs["_stats_window_size"] = kwargs.pop("stats_window_size")
+        custom_objects = custom_objects or {}
+        custom_objects = stand_ins(path, given=custom_objects) | custom_objects
         model = super().load(path, None, device, custom_objects, print_system_info, force_reset, **kwargs)
         if env is not None:  # only now is it known whether the env's masks are wanted
             env = model._prepared(env)
