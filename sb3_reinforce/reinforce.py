@@ -24,8 +24,6 @@ from sb3_reinforce.gradient.pace import wind_down
 from sb3_reinforce.gradient.returns import lambda_returns, reward_to_go
 
 DEFAULT_LEARNING_RATE = 4e-3
-# With a lower lambda the critic would learn mostly from its own values, and lag behind the policy.
-LEAST_CRITIC_LAMBDA = 0.98
 
 
 class REINFORCE(EpisodicAlgorithm):
@@ -173,15 +171,14 @@ class REINFORCE(EpisodicAlgorithm):
         rewards, lengths, gamma = batch.rewards, batch.lengths, float(self.gamma)
         final_values = self._critic().final_values(batch) if self.baseline == "value" else np.zeros(len(lengths))
         if self.gae_lambda == 1:
-            returns = batch.critic_targets = reward_to_go(rewards, lengths, gamma, final_values)
+            batch.rewards_to_go = reward_to_go(rewards, lengths, gamma, final_values)
         else:
-            values, critic_lambda = self._critic().step_values(batch), max(self.gae_lambda, LEAST_CRITIC_LAMBDA)
-            returns = lambda_returns(rewards, values, lengths, gamma, self.gae_lambda, final_values)
-            batch.critic_targets = lambda_returns(rewards, values, lengths, gamma, critic_lambda, final_values)
+            values = self._critic().step_values(batch)
+            batch.rewards_to_go = lambda_returns(rewards, values, lengths, gamma, self.gae_lambda, final_values)
         batch.returns_are_totals = self.returns == "total"
         if batch.returns_are_totals:
-            return batch.for_each_step(returns[batch.first_steps])
-        return returns
+            return batch.for_each_step(batch.rewards_to_go[batch.first_steps])
+        return batch.rewards_to_go
 
     def _step_policy(self, batch: Batch, weights: np.ndarray, n_episodes: float) -> dict[str, float]:
         """Let the optimizer ascend g, and return figures to log."""

@@ -74,8 +74,8 @@ class Batch:
     baselines: np.ndarray = field(default_factory=_not_yet)
     #: G - b
     advantages: np.ndarray = field(default_factory=_not_yet)
-    #: What the critic is fitted to: ``returns``, unless those are totals or ``gae_lambda`` is low.
-    critic_targets: np.ndarray = field(default_factory=_not_yet)
+    #: The same as ``returns``, unless those are totals.
+    rewards_to_go: np.ndarray = field(default_factory=_not_yet)
     returns_are_totals: bool = False
 
     def __len__(self) -> int:

@@ -89,7 +89,7 @@ class Critic(BuiltInBaseline):
         return self.horizon.shares_left(batch.times + batch.for_each_step(batch.earlier_steps), self.gamma)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        returns, expected = batch.critic_targets, self.step_values(batch)
+        returns, expected = batch.rewards_to_go, self.step_values(batch)
         function, values = self._read(batch)
         self._reading = None
         limits = [end for end in (End.TIME_LIMIT, End.CUT) if end not in self.bootstrapped]

@@ -281,12 +281,3 @@ def test_lambda_returns_against_values_by_hand(gae_lambda, time_limit, returns):
     model.policy.value_net.weight.data[0, 2] = 10  # V = 10 t
     assert_step_is(model, [value - 10 * t for t, value in enumerate(returns)] * 2, 2, all_steps(env))
     assert model.batch.returns.tolist() == returns * 2
-
-
-@pytest.mark.parametrize(("gae_lambda", "critic_lambda"), [(0.0, 0.98), (0.9, 0.98), (0.99, 0.99), (1.0, 1.0)])
-def test_the_critic_looks_further_ahead_than_a_low_lambda(gae_lambda, critic_lambda):
-    model = exact_model(Scripted([[1, 2]]), 0.01, n_episodes=2, gamma=0.5, baseline="value", gae_lambda=gae_lambda)
-    model.policy.value_net.weight.data[0, 2] = 10  # V = 10 t
-    model.learn(1)
-    first = 1 + 0.5 * ((1 - critic_lambda) * 10 + critic_lambda * 2)
-    assert model.batch.critic_targets == pytest.approx([first, 2] * 2)
