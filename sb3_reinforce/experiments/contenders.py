@@ -58,10 +58,11 @@ def resolve(label: str, env_id: str, tuned: Path | None = None, env_kwargs: dict
     algo, overrides = parse_label(label)
     config = overrides.pop("conf", None)
     is_shipped = False
+    entry: Settings
     if overrides.pop("defaults", False):
         if config:
             raise ValueError(f"{label}: choose either defaults or conf")
-        entry, source = Settings(), "the library's defaults"
+        entry, source = {}, "the library's defaults"
     else:
         if config is None and tuned and (tuned / f"{algo}.yml").is_file():
             config = tuned / f"{algo}.yml"
