@@ -18,10 +18,16 @@ class RunOver(Exception):
 
 
 class Referee(BaseCallback):
-    def __init__(self, points: list[float], score: Score) -> None:
+    def __init__(self, points: list[float], score: Score, steps_per_action: int) -> None:
         super().__init__()
+        self.steps_per_action = steps_per_action
         self.points, self.score, self.clock = list(points), score, Clock()
         self._has_said_stop = False
+
+    @property
+    def env_steps(self) -> int:
+        """A repeated action costs each of its steps, or repeating would buy a larger budget."""
+        return self.num_timesteps * self.steps_per_action
 
     def _on_training_start(self) -> None:
         self.clock.restart()
@@ -59,7 +65,7 @@ class StepReferee(Referee):
     """Looks one vector step after each point, so that an update that is due exactly there counts."""
 
     def _is_past(self, point: float) -> bool:
-        return self.num_timesteps > point
+        return self.env_steps > point
 
     def _position(self, point: float) -> tuple[int, float]:
         return int(point), self.clock.read()
@@ -68,8 +74,8 @@ class StepReferee(Referee):
 class TimeReferee(Referee):
     """An update that is still running at a point does not count there, or long updates would get time for free."""
 
-    def __init__(self, points: list[float], score: Score) -> None:
-        super().__init__(points, score)
+    def __init__(self, points: list[float], score: Score, steps_per_action: int) -> None:
+        super().__init__(points, score, steps_per_action)
         self._update_start: float | None = None
         self._longest_update = 0.0
         self._weights_before: dict[str, Any] | None = None
@@ -81,7 +87,7 @@ class TimeReferee(Referee):
         return self.clock.read() >= point
 
     def _position(self, point: float) -> tuple[int, float]:
-        return self.num_timesteps, point
+        return self.env_steps, point
 
     def _on_rollout_end(self) -> None:
         """An update begins. Keep the weights if it may last beyond the next point."""

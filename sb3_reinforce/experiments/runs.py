@@ -24,6 +24,7 @@ from sb3_reinforce.zoo.divergence import Diverged, noting_divergence
 from sb3_reinforce.zoo.evaluation import evaluate
 from sb3_reinforce.zoo.manager import Manager
 from sb3_reinforce.zoo.registration import register_with_packages
+from sb3_reinforce.zoo.settings import steps_per_action
 
 # Far above the seeds of training, so that no evaluation episode is seen there, and below the 2**31 that ALE takes.
 FIRST_EVALUATION_SEED = 2**30
@@ -66,7 +67,7 @@ def run(
     register_with_packages(protocol.gym_packages)
     versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
     result = Run(contender, seed, versions=versions, env=protocol.env)
-    manager = _manager(protocol, contender.algo, seed, models)
+    manager = _manager(protocol, contender, seed, models)
     set_random_seed(manager.seed)
     with contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
@@ -80,13 +81,15 @@ def run(
     return result
 
 
-def _manager(protocol: Protocol, algo: str, seed: int, models: Path | None) -> Manager:
+def _manager(protocol: Protocol, contender: Contender, seed: int, models: Path | None) -> Manager:
+    algo = contender.algo
+    n_actions = math.ceil(protocol.n_timesteps / steps_per_action(contender.settings)) if protocol.n_timesteps else ENDLESS
     manager = Manager(
         argparse.Namespace(algo=algo, env=protocol.env, env_kwargs=protocol.env_kwargs, seed=seed),  # ``enjoy`` reads them
         algo,
         protocol.env,
         str(models),
-        n_timesteps=protocol.n_timesteps or ENDLESS,
+        n_timesteps=n_actions,
         env_kwargs=deepcopy(protocol.env_kwargs),
         seed=seed,
         device=protocol.device,
@@ -99,6 +102,8 @@ def _manager(protocol: Protocol, algo: str, seed: int, models: Path | None) -> M
 def _train(
     model: BaseAlgorithm, manager: Manager, protocol: Protocol, result: Run, goes_on: Callable[[Run], bool], log_interval: int
 ) -> None:
+    repeats = steps_per_action(result.contender.settings)
+
     def score(steps: int, seconds: float) -> bool:
         env.seed(FIRST_EVALUATION_SEED + MOST_EVALUATION_ENVS * (result.seed % 10**8))
         scores = evaluate(model, env, protocol.eval_episodes, manager.deterministic_eval, manager.cut_at)
@@ -109,13 +114,13 @@ def _train(
         result.returns.append(scores.mean)
         result.n_cut += scores.n_cut
         model.logger.record("eval/mean_reward", scores.mean)
-        model.logger.dump(steps)
+        model.logger.dump(steps // repeats)
         return goes_on(result)
 
     # As many envs as share the episodes evenly.
     n_envs = max(n for n in range(1, MOST_EVALUATION_ENVS + 1) if protocol.eval_episodes % n == 0)
     manager.vec_env_class = LeanVecEnv
     env = manager.create_envs(n_envs, eval_env=True)
-    referee = (TimeReferee if protocol.seconds else StepReferee)(protocol.evaluation_points(), score)
+    referee = (TimeReferee if protocol.seconds else StepReferee)(protocol.evaluation_points(), score, repeats)
     with contextlib.closing(env), contextlib.suppress(RunOver), noting_divergence(model):
         model.learn(manager.n_timesteps, [*manager.callbacks, referee], log_interval=log_interval)

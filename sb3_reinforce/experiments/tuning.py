@@ -1,5 +1,6 @@
 """``tune``: one search for each algorithm, then a final on fresh seeds, since the best single trial is mostly luck."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from sb3_reinforce.support.files import write_whole
 from sb3_reinforce.support.jobs import Workers
 from sb3_reinforce.support.passwords import without_password
 from sb3_reinforce.zoo.search import Search, run_searches, why_no_result
+from sb3_reinforce.zoo.settings import steps_per_action
 from sb3_reinforce.zoo.storage import open_storage, sqlite_url
 
 FIRST_FINAL_SEED = 2_000_000
@@ -213,7 +215,7 @@ def _write_settings(path: Path, algos: list[str], protocols: list[Protocol], by_
 
 def _entry(protocol: Protocol, runs: list[Run]) -> str:
     winner = runs[0].contender
-    n_timesteps = round(median(run.timesteps[-1] for run in runs))
+    n_timesteps = math.ceil(median(run.timesteps[-1] for run in runs) / steps_per_action(winner.settings))
     entry = {"policy": winner.settings["policy"], "n_timesteps": n_timesteps} | winner.settings
     if protocol.env_kwargs:
         entry["env_kwargs"] = protocol.env_kwargs

@@ -10,7 +10,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from sb3_reinforce.zoo.registration import OUR_ALGOS
-from sb3_reinforce.zoo.settings import Settings
+from sb3_reinforce.zoo.settings import Settings, wrappers_of
 
 MASK_WRAPPER = "sb3_reinforce.zoo.masks.MasksFromObservation"
 
@@ -22,8 +22,7 @@ def fitted_to_env(algo: str, settings: Settings, env_id: str, env_kwargs: dict[s
     space = _observation_space(settings, env_id, env_kwargs)
     settings = {"policy": _policy_for(algo, space)} | settings
     if algo == "ppo_mask" and isinstance(space, spaces.Dict) and "action_mask" in space.spaces:
-        wrappers = settings.get("env_wrapper") or []
-        wrappers = wrappers if isinstance(wrappers, list) else [wrappers]
+        wrappers = wrappers_of(settings)
         if MASK_WRAPPER not in wrappers:
             settings["env_wrapper"] = [*wrappers, MASK_WRAPPER]
     return settings

@@ -118,3 +118,18 @@ def _check_text(key: str, value: Any, parameter: inspect.Parameter) -> None:
     is_schedule = key in SCHEDULED_KEYS and schedule_of(value) is not None
     if isinstance(value, str) and isinstance(parameter.default, int | float) and not is_schedule:
         raise ValueError(f"{key} must be a value like {parameter.default!r}, not {value!r}")
+
+
+def wrappers_of(settings: Settings) -> list[Any]:
+    """Each is a name, or a dict from a name to its arguments."""
+    wrappers = settings.get("env_wrapper") or []
+    return wrappers if isinstance(wrappers, list) else [wrappers]
+
+
+def steps_per_action(settings: Settings) -> int:
+    """For how many of the env's steps gymnasium's ``RepeatAction`` holds each action."""
+    steps = 1
+    for wrapper in wrappers_of(settings):
+        if isinstance(wrapper, dict) and "gymnasium.wrappers.RepeatAction" in wrapper:
+            steps *= wrapper["gymnasium.wrappers.RepeatAction"]["num_repeats"]
+    return steps

@@ -109,3 +109,14 @@ def test_envs_get_seeds_that_ale_takes(seed):
     protocol = Protocol("Walk-v0", 10, 1, 2, {"length": 3}, ["command_envs"])
     protocol.check()
     assert run(protocol, resolve("reinforce:n_envs=4", "Walk-v0"), seed).returns == [3]
+
+
+@pytest.mark.parametrize("repeats", [1, 2, 3])
+@pytest.mark.parametrize("algo", ["reinforce", "a2c"])
+def test_repeating_actions_buys_no_steps(monkeypatch, algo, repeats):
+    played = []
+    on_evaluation(monkeypatch, lambda model, *_: played.append(sum(model.env.get_attr("total_steps"))) or Scores([0]))
+    wrapper = {"gymnasium.wrappers.RepeatAction": {"num_repeats": repeats}}
+    result = run(Protocol("MountainCar-v0", 180, 3, 1), resolve(f"{algo}:defaults,env_wrapper={wrapper}", "MountainCar-v0"), 0)
+    assert result.timesteps == [60, 120, 180]
+    np.testing.assert_allclose(played, result.timesteps, atol=repeats)

@@ -129,3 +129,9 @@ def test_several_envs_under_a_budget_of_time_in_a_folder_of_any_name(cli):
     written = yaml.safe_load(Path(folder, "reinforce.yml").read_text())
     assert list(written) == ["CartPole-v1", "FrozenLake-v1"]
     assert all(0 < entry["n_timesteps"] < 10**6 for entry in written.values())
+
+
+def test_tuned_settings_that_repeat_actions_train_for_the_same_steps(tmp_path):
+    label = "reinforce:env_wrapper={'gymnasium.wrappers.RepeatAction': {'num_repeats': 3}}"
+    tune("CartPole-v1", [label], 300, tmp_path, n_trials=1, n_finalists=1, seeds=1, n_evaluations=1, eval_episodes=1)
+    assert yaml.safe_load((tmp_path / "reinforce.yml").read_text())["CartPole-v1"]["n_timesteps"] == 100
