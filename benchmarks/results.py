@@ -21,7 +21,7 @@ from sb3_reinforce.experiments.protocol import Protocol
 from sb3_reinforce.experiments.runs import Run, run
 from sb3_reinforce.experiments.statistics import summarize
 from sb3_reinforce.zoo import register
-from sb3_reinforce.zoo.settings import shipped_entry
+from sb3_reinforce.zoo.settings import shipped_entry, steps_per_action
 
 CSV = ROOT / "docs" / "results.csv"
 OURS = "natural_reinforce"
@@ -79,7 +79,8 @@ def time_limit(env: str, peer: str) -> float:
 def race(env: str, algo: str, seed: int) -> Run:
     """We play the entry's whole budget. A peer stops at the score or at its time limit."""
     task = TASKS[env]
-    steps = shipped_entry(OURS, env)[1]["n_timesteps"] if algo == OURS else PEER_STEPS
+    entry = shipped_entry(OURS, env)[1]
+    steps = entry["n_timesteps"] * steps_per_action(entry) if algo == OURS else PEER_STEPS
     limit = time_limit(env, algo)
 
     def goes_on(result: Run) -> bool:
@@ -108,7 +109,7 @@ def sooner_text(env: str) -> str:
     return f"{peer / ours:.1f}x" if math.isfinite(peer) else f"over {MOST_SECONDS / ours:.1f}x"
 
 
-def table_rows() -> Iterator[list[str]]:
+def table_rows() -> Iterator[list[object]]:
     for env, task in TASKS.items():
         runs = stored_runs(env, OURS)
         if not runs:
@@ -116,6 +117,7 @@ def table_rows() -> Iterator[list[str]]:
         finals = sorted(result.returns[-1] for result in runs)
         yield [
             f"{env}, {task.score:,}",
+            shipped_entry(OURS, env)[1]["gae_lambda"],
             *(time_text(env, algo) for algo in N_SEEDS),
             sooner_text(env),
             f"{median(finals):,.0f} ({finals[0]:,.0f} to {finals[-1]:,.0f})",
@@ -152,6 +154,6 @@ if __name__ == "__main__":
             for seed in seeds(N_SEEDS[algo]):
                 if algo in arguments.algos and all(result.seed != seed for result in stored_runs(env, algo)):
                     store(env, algo, race(env, algo, seed))
-    headings = ["Task and score", "Ours", "TRPO", "PPO", "Sooner than the quicker peer", "We end at", "After steps"]
+    headings = ["Task and score", "Our `gae_lambda`", "Ours", "TRPO", "PPO", "Sooner", "We end at", "After steps"]
     print_table(headings, table_rows())
     CSV.with_suffix(".png").write_bytes(picture())
