@@ -73,7 +73,8 @@ def _improvement(*samples: np.ndarray, axis: int = -1) -> np.ndarray:
     n_envs = len(samples) // 2
     chances = []
     for own, rival in zip(samples[:n_envs], samples[n_envs:], strict=True):
-        signs = np.sign(own[..., :, None] - rival[..., None, :])
+        leads = own[..., :, None] - rival[..., None, :]
+        signs = np.sign(leads)
         chances.append((signs.mean(axis=(-2, -1)) + 1) / 2)
     return np.mean(chances, axis=0)
 

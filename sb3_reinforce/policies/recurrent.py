@@ -104,7 +104,7 @@ class MlpLstmPolicy(MlpPolicy):
         times = th.as_tensor(time_steps(lengths), device=features.device)
         episodes = th.as_tensor(np.repeat(np.arange(len(lengths)), lengths), device=features.device)
         inputs = self._inputs(features, (numbers - numbers.roll(1, dims=0)) * (times > 0)[:, None])
-        padded = inputs.new_zeros(lengths.max(), len(lengths), inputs.shape[1]).index_put((times, episodes), inputs)
+        padded = inputs.new_zeros(int(lengths.max()), len(lengths), inputs.shape[1]).index_put((times, episodes), inputs)
         for lstm in self.lstms:
             padded, _ = lstm(padded)
         return th.cat([inputs, padded[times, episodes]], dim=1)
