@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import gymnasium as gym
@@ -180,8 +181,9 @@ class Fragile(gym.Wrapper):
         if self.trouble == "interrupt":
             raise KeyboardInterrupt
         if self.trouble == "die":
-            self.switch.unlink()
-            os.kill(os.getpid(), signal.SIGKILL)
+            with suppress(FileNotFoundError):  # of two workers on this seed, only the first dies
+                self.switch.unlink()
+                os.kill(os.getpid(), signal.SIGKILL)
         if self.trouble == "ctrl-c":
             os.killpg(0, signal.SIGINT)
         return observation, np.nan if self.trouble == "nan" else reward, *rest
